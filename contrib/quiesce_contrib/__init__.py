@@ -1,0 +1,1 @@
+"""Examples and tools that are built with quiesce."""

@@ -1,0 +1,39 @@
+"""Addresses, and links: addresses that are stored as values."""
+
+import json
+from typing import Any, Final, NamedTuple
+
+from mypy_extensions import mypyc_attr
+
+Path = tuple[Any, ...]
+"""Keys of dicts (str) and positions in lists (int), from a document's root inwards."""
+
+RESULTS: Final = "$results"
+"""The document that has a row for each named computation."""
+
+
+class Address(NamedTuple):
+    """A document id and a path within it."""
+
+    document: str
+    path: Path = ()
+
+    def __str__(self) -> str:
+        name, path = self.document, self.path
+        if name == RESULTS and path:
+            name, path = path[0], path[1:]
+        return name + "".join(f"[{json.dumps(key, ensure_ascii=False)}]" for key in path)
+
+
+@mypyc_attr(allow_interpreted_subclasses=True)
+class Link:
+    """What values know of a cell. Every cell is one."""
+
+    def __init__(self, document: str, path: Path) -> None:
+        self._id = document
+        self._path = path
+
+    @property
+    def address(self) -> Address:
+        """The document id and path that this cell stands for."""
+        return Address(self._id, self._path)

@@ -1,0 +1,1 @@
+"""The plugins that ship with quiesce, built on its public API alone."""
