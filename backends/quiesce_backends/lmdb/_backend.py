@@ -1,0 +1,72 @@
+"""The backend: a URL, and each call of the contract as one LMDB transaction."""
+
+import threading
+import time
+from collections.abc import Sequence
+from typing import Final
+from urllib.parse import parse_qsl, unquote
+
+from quiesce import ConfigError
+from quiesce.backend import Backend, Commit, Cursor, Page, Query, Record, Snapshot
+from quiesce_backends._options import LogOptions, Positive, parse_options
+from quiesce_backends.lmdb._environment import join_environment
+from quiesce_backends.lmdb._space import Space
+
+# LMDB cannot signal another process. A change is seen after half of this on average.
+_POLL_SECONDS: Final = 0.006
+
+
+class _Options(LogOptions, frozen=True):
+    sync: bool = True
+    map_size: Positive = 2**30  # address space, not disk; it doubles when it is used up
+
+
+class LmdbBackend(Backend):
+    """Opens `lmdb:///abs/path`, a directory that is created if need be."""
+
+    def __init__(self, url: str, space: str) -> None:
+        store, _, query = url.partition("?")
+        path = unquote(store.partition("://")[2], errors="surrogateescape")
+        if not path.startswith("/") or "\0" in path:
+            raise ConfigError(
+                f"The store {store} has no absolute path. "
+                "Write lmdb:///abs/path with three slashes, or give a plain path."
+            )
+        options = parse_options(dict(parse_qsl(query, keep_blank_values=True)), _Options, store)
+        self._space = Space(space, options)
+        self._environment = join_environment(path, options.sync, options.map_size)
+        self._closing = threading.Lock()
+
+    def commit(self, commit: Commit) -> int:
+        return self._environment.run(self._space.commit, commit, True)
+
+    def load(self, queries: Sequence[Query]) -> Snapshot:
+        return self._environment.run(self._space.load, queries)
+
+    def scan(self, document: str | None, start: bytes | None = None, limit: int = 1000) -> Page:
+        return self._environment.run(self._space.scan, (document, start, limit))
+
+    def changes(self, after: Cursor) -> Sequence[Record] | None:
+        return self._environment.run(self._space.changes, after)
+
+    def wait(self, after: Cursor, timeout: float, stop: threading.Event) -> bool:
+        deadline = time.monotonic() + timeout
+        while self._environment.run(self._space.is_at, after):
+            left = deadline - time.monotonic()
+            if left <= 0 or stop.is_set():
+                return False
+            time.sleep(min(left, _POLL_SECONDS))
+        return True
+
+    def acquire(self, lease: str, holder: str, seconds: float) -> bool:
+        return self._environment.run(self._space.acquire, (lease, holder, seconds), True)
+
+    def release(self, lease: str, holder: str) -> None:
+        self._environment.run(self._space.release, (lease, holder), True)
+
+    def holders(self, leases: Sequence[str]) -> list[str | None]:
+        return self._environment.run(self._space.holders, leases)
+
+    def close(self) -> None:
+        if self._closing.acquire(blocking=False):  # never released: only the first call leaves
+            self._environment.leave()
