@@ -17,7 +17,7 @@ import time
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from itertools import islice
-from typing import Final
+from typing import Final, cast
 
 import lmdb
 from msgspec import Struct
@@ -75,7 +75,7 @@ def _under(
     cursor = transaction.cursor()
     if cursor.set_range(prefix + start):
         skip = len(prefix)
-        for key, value in cursor:
+        for key, value in cast("Iterator[tuple[bytes, bytes]]", cursor):
             if not key.startswith(prefix):
                 return
             yield key[skip:], value

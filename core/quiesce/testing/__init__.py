@@ -1,0 +1,26 @@
+"""Tools for testing programs and plugins. Only the contracts need pytest."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from quiesce.testing._backend_contract import BackendContract
+    from quiesce.testing._clock import ManualClock
+    from quiesce.testing._redis_server import RedisServer
+    from quiesce.testing._watcher_contract import WatcherContract
+
+__all__ = ["BackendContract", "ManualClock", "RedisServer", "WatcherContract"]
+
+_MODULES = {
+    "BackendContract": "_backend_contract",
+    "ManualClock": "_clock",
+    "RedisServer": "_redis_server",
+    "WatcherContract": "_watcher_contract",
+}
+
+if not TYPE_CHECKING:  # hidden from type checkers, so that they still catch a misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
