@@ -1,0 +1,196 @@
+"""The backend: each call of the contract as Redis commands. `lua/space.lua` lays out the keys."""
+
+import math
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any, Final
+from urllib.parse import quote
+
+from quiesce import ConflictError, LeaseLostError, QuiesceError, StoreError
+from quiesce.backend import (
+    FORMAT,
+    START,
+    Backend,
+    Commit,
+    Cursor,
+    Loaded,
+    Page,
+    Query,
+    Record,
+    Snapshot,
+)
+from quiesce_backends.redis._client import Client, Command, damaged, newer_format
+from quiesce_backends.redis._scripts import COMMIT, COMMIT_DELETES, LEASE, LOAD, SCAN, Script
+from quiesce_backends.redis._server_check import check_server
+from quiesce_backends.redis._url import RedisUrl
+from quiesce_backends.redis._writes import pack_writes, unpack_writes
+
+_LARGEST_COMMIT: Final = 512 * 2**20  # Redis takes no longer string
+# A blocked read does not end when the space is wiped, so look at the head this often.
+_BLOCK_SECONDS: Final = 0.5
+
+_Precondition = tuple[bytes, str, str, str | int]
+
+
+def _preconditions(commit: Commit) -> list[_Precondition]:
+    """Leases come first, since losing one is the error to report."""
+    found: list[_Precondition] = [(b"lease", name, "", holder) for name, holder in commit.leases]
+    for name, key, version in commit.entries:
+        found.append((b"entry", name, key, version))
+    for name, version in commit.key_sets:
+        found.append((b"keys_version", name, "", version))
+    for name, version in commit.documents:
+        found.append((b"version", name, "", version))
+    return found
+
+
+def _refusal(reason: bytes | int, preconditions: list[_Precondition]) -> QuiesceError:
+    if reason == b"behind":
+        return ConflictError("The log does not reach back to this transaction's start.")
+    if isinstance(reason, bytes):
+        return ConflictError("Another commit came first.")
+    kind, name, key, expected = preconditions[reason]
+    if kind == b"lease":
+        return LeaseLostError(f"The lease {name!r} is no longer held by {expected!r}.")
+    if kind == b"entry":
+        return ConflictError(f"Another commit changed {name!r} at {key!r}.")
+    part = "the keys of " if kind == b"keys_version" else ""
+    return ConflictError(f"Another commit changed {part}{name!r}.")
+
+
+class RedisBackend(Backend):
+    """Opens `redis://`, `rediss://`, `redis+unix://` and `redis+cluster://`."""
+
+    def __init__(self, url: str, space: str) -> None:
+        parsed = RedisUrl(url)
+        self._name = parsed.name
+        self._bounds = (b"%d" % parsed.options.log_commits, b"%d" % parsed.options.log_bytes)
+        self._prefix = f"{{quiesce:{quote(space, safe='')}}}:"
+        self._head, self._log, self._documents = (
+            f"{self._prefix}{name}".encode() for name in ("head", "log", "documents")
+        )
+        self._client = Client(parsed)
+        try:
+            self._latest()  # finds the space's node, and refuses a newer format
+            check_server(self._client, parsed)
+            if parsed.cluster:
+                self._client.learn_nodes()
+        except BaseException:
+            self._client.close()
+            raise
+
+    def commit(self, commit: Commit) -> int:
+        writes = pack_writes(commit.writes)
+        if len(writes) > _LARGEST_COMMIT:
+            raise StoreError(
+                f"The store {self._name} takes up to 512 MiB in a commit, and this one has "
+                f"{len(writes) >> 20} MiB. Split the transaction."
+            )
+        after = commit.after
+        arguments: list[bytes | str | int] = [commit.token, after.sequence, after.token]
+        arguments += (b"1" if commit.exclusive else b"0", *self._bounds, writes)
+        prefix = self._prefix
+        keys = {f"{prefix}d:{write[0]}" for write in commit.writes}
+        preconditions = _preconditions(commit)
+        for precondition in preconditions:
+            arguments += precondition
+            keys.add(f"{prefix}{'l' if precondition[0] == b'lease' else 'd'}:{precondition[1]}")
+        script = COMMIT_DELETES
+        for write in commit.writes:
+            if write[2] is not None:
+                script = COMMIT
+                break
+        reply = self._run(script, list(keys), arguments, repeatable=False)
+        if isinstance(reply, int):
+            return reply
+        raise _refusal(reply[0], preconditions)
+
+    def load(self, queries: Sequence[Query]) -> Snapshot:
+        arguments: list[str | int] = []
+        for query in queries:
+            count = -1 if query.keys is None else len(query.keys)
+            arguments += (query.document, int(query.values), count, *(query.keys or ()))
+        keys = list({f"{self._prefix}d:{query.document}" for query in queries})
+        sequence, token, *answers = self._run(LOAD, keys, arguments)
+        documents = []
+        for query, (version, keys_version, found) in zip(queries, answers, strict=True):
+            entries: dict[str, tuple[int, bytes | None]] = {}
+            for key, entry in zip(found[::2], found[1::2], strict=True):
+                written, _, value = entry.partition(b" ")
+                entries[key.decode()] = (int(written), value if query.values else None)
+            documents.append(Loaded(int(version), int(keys_version), entries))
+        return Snapshot(Cursor(sequence, token), documents)
+
+    def scan(self, document: str | None, start: bytes | None = None, limit: int = 1000) -> Page:
+        key = self._documents if document is None else f"{self._prefix}d:{document}"
+        following, names = self._run(SCAN, [key], (start or b"0", limit))
+        return Page([name.decode() for name in names], None if following == b"0" else following)
+
+    def changes(self, after: Cursor) -> Sequence[Record] | None:
+        latest = self._latest()
+        if latest.sequence <= after.sequence:
+            return () if latest == after else None
+        records: list[Record] = []
+        for number, fields in self._client.call((b"XRANGE", self._log, after.sequence + 1, b"+")):
+            _, previous, _, token, _, writes = fields
+            sequence = after.sequence + 1
+            if number != b"%d-0" % sequence or previous != after.token:
+                return None  # the stream skips what was trimmed without a word
+            after = Cursor(sequence, token)
+            records.append(Record(after, unpack_writes(writes)))
+        return records or None
+
+    def wait(self, after: Cursor, timeout: float, stop: threading.Event) -> bool:
+        deadline = time.monotonic() + timeout
+        logged = None
+        while self._latest() == after:
+            if logged:
+                raise damaged(self._name, "its log is ahead of its head")
+            left = deadline - time.monotonic()
+            if left <= 0 or stop.is_set():
+                return False
+            block = math.ceil(1000 * min(left, _BLOCK_SECONDS))
+            read = (b"XREAD", b"COUNT", 1, b"BLOCK", block, b"STREAMS", self._log, after.sequence)
+            logged = self._client.call(read, stop=stop)
+            if stop.is_set():
+                return bool(logged)
+        return True
+
+    def acquire(self, lease: str, holder: str, seconds: float) -> bool:
+        return self._hold(lease, holder, max(1, math.ceil(1000 * seconds)))
+
+    def release(self, lease: str, holder: str) -> None:
+        self._hold(lease, holder, 0)
+
+    def holders(self, leases: Sequence[str]) -> list[str | None]:
+        if not leases:
+            return []
+        found = self._client.call((b"MGET", *(f"{self._prefix}l:{lease}" for lease in leases)))
+        return [None if holder is None else holder.decode() for holder in found]
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _hold(self, lease: str, holder: str, milliseconds: int) -> bool:
+        return bool(self._run(LEASE, [f"{self._prefix}l:{lease}"], (holder, milliseconds)))
+
+    def _latest(self) -> Cursor:
+        head = self._client.call((b"GET", self._head))
+        if head is None:
+            return START
+        try:
+            found, *fields = head.split(b" ", 4)
+            if int(found) > FORMAT:
+                raise newer_format(self._name, int(found))
+            sequence, _, _, token = fields
+            return Cursor(int(sequence), token)
+        except ValueError:
+            raise damaged(self._name, "its head cannot be read") from None
+
+    def _run(
+        self, script: Script, keys: Command, arguments: Command, repeatable: bool = True
+    ) -> Any:
+        fixed = (self._head, self._log, self._documents)
+        command = (b"EVALSHA", script.digest, len(fixed) + len(keys), *fixed, *keys, *arguments)
+        return self._client.call(command, script, repeatable=repeatable)

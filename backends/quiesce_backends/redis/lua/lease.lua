@@ -1,0 +1,13 @@
+-- Takes or renews the lease KEYS[4] for ARGV[2] milliseconds, or frees it if that is 0.
+-- Returns 0 if another than ARGV[1] holds it.
+
+local lease, holder, milliseconds = KEYS[4], ARGV[1], ARGV[2]
+read_head()
+local current = call('GET', lease)
+if current and current ~= holder then return 0 end
+if milliseconds == '0' then
+  call('DEL', lease)
+else
+  call('SET', lease, holder, 'PX', milliseconds)
+end
+return 1

@@ -1,0 +1,167 @@
+"""Each call of the backend contract as one SQLite transaction."""
+
+import re
+import time
+from collections.abc import Sequence
+from sqlite3 import Connection
+from typing import Any
+from urllib.parse import unquote
+
+from msgspec import msgpack
+
+from quiesce import ConfigError, ConflictError, LeaseLostError
+from quiesce.backend import (
+    START,
+    Backend,
+    Commit,
+    Cursor,
+    Loaded,
+    Page,
+    Query,
+    Record,
+    Snapshot,
+    Write,
+)
+from quiesce_sqlite._database import Database
+
+_URL = re.compile(r"sqlite://(/[^?]+)(?:\?log_commits=([1-9][0-9]{0,17}))?")
+
+
+class SqliteBackend(Backend):
+    def __init__(self, url: str, space: str) -> None:
+        if not (match := _URL.fullmatch(url)):
+            raise ConfigError(f"{url} is not of the form sqlite:///abs/path[?log_commits=N].")
+        self._space = space
+        self._log_commits = int(match[2] or 10_000)
+        self._database = Database(unquote(match[1]))
+        self.load(())  # so that a bad file is refused now
+
+    def commit(self, commit: Commit) -> int:
+        with self._database.transaction(write=True) as db:
+            missed = self._since(db, commit.after)
+            if missed is None:
+                raise ConflictError("The log does not reach back to this transaction's start.")
+            for record in missed:
+                if record.cursor.token == commit.token:
+                    return record.cursor.sequence
+            self._check(db, commit, overtaken=bool(missed))
+            latest = missed[-1].cursor if missed else commit.after
+            sequence = latest.sequence + 1
+            for write in commit.writes:
+                self._apply(db, write, sequence)
+            row = (sequence, latest.token, commit.token, msgpack.encode(commit.writes))
+            self._run(db, "INSERT INTO log VALUES (?, ?, ?, ?, ?)", *row)
+            trimmed = sequence - self._log_commits
+            self._run(db, "DELETE FROM log WHERE space = ? AND sequence <= ?", trimmed)
+            return sequence
+
+    def load(self, queries: Sequence[Query]) -> Snapshot:
+        with self._database.transaction() as db:
+            return Snapshot(self._latest(db), [self._answer(db, query) for query in queries])
+
+    def scan(self, document: str | None, start: bytes | None = None, limit: int = 1000) -> Page:
+        sql = "SELECT name FROM documents WHERE space = ? AND name >= ?"
+        within = [] if document is None else [document]
+        if within:
+            sql = "SELECT key FROM entries WHERE space = ? AND document = ? AND key >= ?"
+        with self._database.transaction() as db:
+            first = (start or b"").decode()
+            rows = self._run(db, f"{sql} ORDER BY 1 LIMIT ?", *within, first, limit + 1)
+        following = rows.pop()[0].encode() if len(rows) > limit else None
+        return Page([name for (name,) in rows], following)
+
+    def changes(self, after: Cursor) -> Sequence[Record] | None:
+        with self._database.transaction() as db:
+            return self._since(db, after)
+
+    def acquire(self, lease: str, holder: str, seconds: float) -> bool:
+        with self._database.transaction(write=True) as db:
+            if self._holder(db, lease) not in (None, holder):
+                return False
+            now = time.time()
+            self._run(db, "DELETE FROM leases WHERE space = ? AND expiry <= ?", now)
+            self._run(db, "REPLACE INTO leases VALUES (?, ?, ?, ?)", lease, holder, now + seconds)
+            return True
+
+    def release(self, lease: str, holder: str) -> None:
+        with self._database.transaction(write=True) as db:
+            sql = "DELETE FROM leases WHERE space = ? AND name = ? AND holder = ?"
+            self._run(db, sql, lease, holder)
+
+    def holders(self, leases: Sequence[str]) -> list[str | None]:
+        with self._database.transaction() as db:
+            return [self._holder(db, lease) for lease in leases]
+
+    def close(self) -> None:
+        self._database.disconnect()
+
+    def _run(self, db: Connection, sql: str, *values: object) -> list[Any]:
+        """Run a statement whose first parameter is the space."""
+        return db.execute(sql, (self._space, *values)).fetchall()
+
+    def _latest(self, db: Connection) -> Cursor:
+        sql = "SELECT sequence, token FROM log WHERE space = ? ORDER BY sequence DESC LIMIT 1"
+        rows = self._run(db, sql)
+        return Cursor(*rows[0]) if rows else START
+
+    def _since(self, db: Connection, after: Cursor) -> list[Record] | None:
+        sql = "SELECT sequence, previous, token, writes FROM log WHERE space = ? AND sequence > ?"
+        rows = self._run(db, f"{sql} ORDER BY sequence", after.sequence)
+        if not rows:
+            return [] if after == self._latest(db) else None
+        if rows[0][:2] != (after.sequence + 1, after.token):
+            return None
+        return [
+            Record(Cursor(sequence, token), msgpack.decode(writes, type=list[Write]))
+            for sequence, _, token, writes in rows
+        ]
+
+    def _holder(self, db: Connection, lease: str) -> str | None:
+        sql = "SELECT holder FROM leases WHERE space = ? AND name = ? AND expiry > ?"
+        rows = self._run(db, sql, lease, time.time())
+        return rows[0][0] if rows else None
+
+    def _answer(self, db: Connection, query: Query) -> Loaded:
+        sql = "SELECT version, keys_version FROM documents WHERE space = ? AND name = ?"
+        [(version, keys_version)] = self._run(db, sql, query.document) or [(0, 0)]
+        column = "value" if query.values else "NULL"
+        sql = f"SELECT key, version, {column} FROM entries WHERE space = ? AND document = ?"
+        rows = self._run(db, sql, query.document) if query.keys is None else []
+        for key in query.keys or ():
+            rows += self._run(db, f"{sql} AND key = ?", query.document, key)
+        return Loaded(version, keys_version, {row[0]: row[1:] for row in rows})
+
+    def _check(self, db: Connection, commit: Commit, overtaken: bool) -> None:
+        for lease, holder in commit.leases:
+            if self._holder(db, lease) != holder:
+                raise LeaseLostError(f"The lease {lease!r} is no longer held by {holder!r}.")
+        if commit.exclusive and overtaken:
+            raise ConflictError("Another commit came first.")
+        for name, key, version in commit.entries:
+            entries = self._answer(db, Query(name, [key], values=False)).entries
+            if entries.get(key, (0,))[0] != version:
+                raise ConflictError(f"Another commit changed {name!r} at {key!r}.")
+        for name, version in commit.key_sets:
+            if self._answer(db, Query(name, ())).keys_version != version:
+                raise ConflictError(f"Another commit changed the keys of {name!r}.")
+        for name, version in commit.documents:
+            if self._answer(db, Query(name, ())).version != version:
+                raise ConflictError(f"Another commit changed {name!r}.")
+
+    def _apply(self, db: Connection, write: Write, sequence: int) -> None:
+        name, key, value = write
+        before = self._answer(db, Query(name, [key], values=False))
+        rows = "FROM entries WHERE space = ? AND document = ?"
+        if value is not None:
+            self._run(db, "REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", name, key, sequence, value)
+        elif before.entries:
+            self._run(db, f"DELETE {rows} AND key = ?", name, key)
+        else:
+            return
+        if self._run(db, f"SELECT 1 {rows} LIMIT 1", name):
+            keys_version = before.keys_version if before.entries and value is not None else sequence
+            self._run(
+                db, "REPLACE INTO documents VALUES (?, ?, ?, ?)", name, sequence, keys_version
+            )
+        else:
+            self._run(db, "DELETE FROM documents WHERE space = ? AND name = ?", name)

@@ -1,0 +1,49 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+import quiesce
+from quiesce.testing import BackendContract
+
+
+@pytest.fixture
+def url(tmp_path):
+    return f"sqlite://{tmp_path}/store.db"
+
+
+class TestSqlite(BackendContract):
+    @pytest.fixture
+    def short_log_url(self, url):
+        return f"{url}?log_commits=40"
+
+
+def test_runtimes_find_it_and_follow_each_other(url):
+    with quiesce.open(url) as writer, quiesce.open(url) as reader:
+        seen = []
+        reader.cell("stock", default={}).sink(seen.append)
+        writer.cell("stock")["tea"].set(5)
+        reader.idle()
+        assert seen == [{}, {"tea": 5}]
+
+
+def test_a_newer_format_is_refused_untouched(url, tmp_path):
+    path = tmp_path / "store.db"
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("PRAGMA user_version = 99")
+    before = path.read_bytes()
+    with pytest.raises(quiesce.StoreError, match="format 99"):
+        quiesce.open(url)
+    assert path.read_bytes() == before
+
+
+def test_a_file_that_is_no_database_is_refused(url, tmp_path):
+    (tmp_path / "store.db").write_text("name,count\ntea,5\n")
+    with pytest.raises(quiesce.StoreError, match="not a database"):
+        quiesce.open(url)
+
+
+@pytest.mark.parametrize("bad", ["sqlite://relative.db", "sqlite:///a.db?log=1"])
+def test_a_bad_url_shows_the_right_form(bad):
+    with pytest.raises(quiesce.ConfigError, match="sqlite:///abs/path"):
+        quiesce.open(bad)
