@@ -1,0 +1,68 @@
+"""An append: a phantom while the outside write is in flight, and a note when it ends."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+from uuid import uuid4
+
+from quiesce import ConfigError, QuiesceError, StoreError
+from quiesce_plugins.spans._intervals import Intervals
+from quiesce_plugins.spans._records import Note
+from quiesce_plugins.spans._store import LedgerStore, lease_name
+
+_log = logging.getLogger("quiesce")
+
+
+@contextmanager
+def publishing(
+    store: LedgerStore, source: str, span: Intervals, rewrite: bool, lease_seconds: float
+) -> Iterator[None]:
+    host, append_id = store.runtime.host, uuid4().hex
+    lease = host.lease(lease_name(append_id), lease_seconds)
+
+    def end(kind: Literal["new", "rewrite", "torn"]) -> None:
+        with host.outside():
+            store.post(Note(kind, append_id, source, span))
+            with _optional("fold its inbox"):
+                store.try_fold()
+
+    try:
+        with host.outside():
+            _check_publisher(store, source)
+            lease.acquire()
+            store.post(Note("phantom", append_id, source, span))
+        try:
+            yield
+        except BaseException:
+            with _optional("report a torn append"):  # the phantom's lapse says the same
+                end("torn")
+            raise
+        end("rewrite" if rewrite or not lease.held else "new")
+        host.counters["span_appends"] += 1
+    finally:
+        with _optional("free a lease"):
+            lease.release()
+
+
+def _check_publisher(store: LedgerStore, source: str) -> None:
+    if store.runtime.host.transaction is not None:
+        raise QuiesceError(
+            f"append() to {source!r} was called inside a transaction or a node's run. If that were "
+            "rolled back, the outside write would stay and no step would hear of it. "
+            "Append outside it, or from a task."
+        )
+    if store.view().track(source).definition is not None:
+        raise ConfigError(
+            f"{source!r} is a step of pipeline {store.pipeline!r}, and only its jobs publish to "
+            "it. Append to one of its sources, or use rewind() to run it again."
+        )
+
+
+@contextmanager
+def _optional(action: str) -> Iterator[None]:
+    """For what a worker will make good, and so must not hide how the append itself went."""
+    try:
+        yield
+    except StoreError as error:
+        _log.warning("A publisher could not %s, and leaves that to a worker: %s", action, error)

@@ -1,0 +1,243 @@
+"""One call of `work()`: poll, claim, run, complete."""
+
+import logging
+import math
+import threading
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Final
+from uuid import uuid4
+
+from quiesce import ConflictError, LeaseLostError, StoreError
+from quiesce_plugins.spans._ledger import Ledger
+from quiesce_plugins.spans._readiness import Readiness
+from quiesce_plugins.spans._records import Job, Note
+from quiesce_plugins.spans._span import to_spans
+from quiesce_plugins.spans._steps import Step
+from quiesce_plugins.spans._store import LedgerStore, lease_name
+
+_log = logging.getLogger("quiesce")
+
+# A job whose cells changed under it runs again at once, but not for ever.
+_CONFLICTS_BEFORE_FAILING: Final = 20
+_MAX_ERROR_LENGTH: Final = 500
+# How soon an idle worker notices `stop`, a lapsed lease, or a store that is back.
+_POLL_SECONDS: Final = 0.5
+
+
+@dataclass
+class Report:
+    """What one call of `work()` has done."""
+
+    ran: int = 0
+    """How many jobs completed."""
+    failed: int = 0
+    """How many jobs raised. Their periods are still owed."""
+    stood_down: list[str] = field(default_factory=list)
+    """The steps that this worker left alone, because the store has a newer definition."""
+
+
+class _FencedError(Exception):
+    """The job's claim was reclaimed, or went with its step's definition."""
+
+
+class Worker:
+    """Runs one job at a time. One lease covers all its claims, so a job costs no lease traffic."""
+
+    def __init__(
+        self,
+        store: LedgerStore,
+        steps: Mapping[str, Step],
+        lease_seconds: float,
+        stop: threading.Event,
+        progress: Callable[[Report], object] | None,
+    ) -> None:
+        self.report = Report()
+        self._store = store
+        self._host = store.runtime.host
+        self._steps = steps
+        self._lease_seconds = lease_seconds
+        self._stop = stop
+        self._progress = progress
+        self._id = uuid4().hex
+        self._lease = self._host.lease(lease_name(self._id), lease_seconds)
+        self._job_numbers = count(1)
+        # When each step last had a job, so that they take turns.
+        self._turns: dict[str, int] = {}
+        self._conflicts = 0
+        # Set from a job's start until it completes or the store has been told that it did not.
+        self._redo: Note | None = None
+        # Backoffs that end after this are not waited for, even if they end meanwhile.
+        self._retry_limit = math.inf
+
+    def work_until_idle(self) -> None:
+        self._retry_limit = self._host.clock.now()
+        try:
+            self._drain()
+        finally:
+            self._leave()
+
+    def work_until_stopped(self) -> None:
+        unreachable = False
+        try:
+            while not self._stop.is_set() and not self._host.closed:
+                try:
+                    self._drain()
+                    unreachable = False
+                    self._await_work()
+                except (StoreError, ConflictError) as error:
+                    if not unreachable and not self._host.closed:
+                        _log.warning("Pipeline %r will try again: %s", self._store.pipeline, error)
+                    unreachable = True
+                    self._stop.wait(_POLL_SECONDS)
+        finally:
+            self._leave()
+
+    def _drain(self) -> None:
+        while not self._stop.is_set() and (job := self._poll()):
+            while job and not self._stop.is_set():
+                job = self._run(job)
+                if self._progress:
+                    self._progress(self.report)
+
+    def _poll(self) -> Job | None:
+        def claim(ledger: Ledger) -> Job | None:
+            # No job is running here, so a claim of ours is one whose commit we never heard of.
+            ledger.fold((), lapsed={self._id})
+            return self._claim(ledger)
+
+        self._post_redo()
+        while True:
+            if not self._lease.held:
+                self._take_new_lease()
+            with suppress(LeaseLostError):
+                return self._store.update(claim)
+            self._lease.release()
+
+    def _take_new_lease(self) -> None:
+        """Never the old one again: whatever was claimed under that must be reclaimed."""
+        self._lease.release()
+        self._id = uuid4().hex
+        self._lease = self._host.lease(lease_name(self._id), self._lease_seconds)
+        self._lease.acquire()
+
+    def _claim(self, ledger: Ledger) -> Job | None:
+        readiness = Readiness(ledger, min(ledger.now, self._retry_limit))
+        for step in self._rotation(ledger):
+            if periods := readiness.next_periods(step.name, step._batch):
+                job = Job(f"{self._id}.{next(self._job_numbers)}", step.name, periods)
+                ledger.claim(job, self._id)
+                self._require_lease()
+                return job
+        return None
+
+    def _rotation(self, ledger: Ledger) -> list[Step]:
+        """The steps with dirt: the one whose turn was longest ago first, then the longest dirty."""
+        candidates = []
+        for name, step in list(self._steps.items()):  # another thread may declare one
+            track = ledger.track(name)
+            if track.definition != step._definition:
+                self._stand_down(step)
+            elif track.backlog.cohorts:
+                candidates.append((self._turns.get(name, 0), track.backlog.cohorts[0].since, step))
+        return [step for *_, step in sorted(candidates, key=lambda candidate: candidate[:2])]
+
+    def _stand_down(self, step: Step) -> None:
+        if step.name not in self.report.stood_down:
+            self.report.stood_down.append(step.name)
+            _log.warning(
+                "Standing down from step %r of pipeline %r: its definition here has been replaced "
+                "in the store. Run the newer code or, to go back to this, give it a new version=.",
+                step.name,
+                self._store.pipeline,
+            )
+
+    def _run(self, job: Job) -> Job | None:
+        """Run a job, and return the next if one was claimed with its completion."""
+        step = self._steps[job.step]
+        (span,) = to_spans(job.periods, step._definition.calendar.zone)
+        self._turns[job.step] = max(self._turns.values(), default=0) + 1
+        self._redo = Note("redo", job.id, job.step, job.periods)
+        cells = self._host.detach()
+        completing = False
+        try:
+            with cells:
+                step._function(span)
+            completing = True
+            following = self._complete(job, cells)
+        except Exception as error:
+            cells.discard()
+            if completing and isinstance(error, StoreError):
+                raise
+            if completing and isinstance(error, _FencedError | LeaseLostError):
+                _log.warning("Step %r lost its claim on %s, which will run again.", job.step, span)
+                if isinstance(error, LeaseLostError):
+                    self._lease.release()
+            elif isinstance(error, ConflictError) and self._conflicts < _CONFLICTS_BEFORE_FAILING:
+                self._conflicts += 1
+            else:
+                _log.error("Step %r failed on %s.", job.step, span, exc_info=error)
+                self._redo = Note("redo", job.id, job.step, job.periods, _describe(error))
+                self._conflicts = 0
+                self.report.failed += 1
+                self._host.counters["span_failures"] += 1
+            return None
+        except BaseException:
+            cells.discard()
+            raise
+        self._redo, self._conflicts = None, 0
+        self.report.ran += 1
+        self._host.counters["span_jobs"] += 1
+        return following
+
+    def _complete(self, job: Job, cells: "Detached") -> Job | None:
+        """One commit holds the job's cell writes, its completion, and the next claim."""
+        notes = self._store.notes()
+        following: Job | None = None
+
+        def finish(ledger: Ledger) -> None:
+            nonlocal following
+            if not ledger.complete(job):
+                raise _FencedError
+            self._require_lease()
+            following = None if self._stop.is_set() else self._claim(ledger)
+
+        cells.commit(lambda: self._store.apply(notes, finish, self._id))
+        return following
+
+    def _require_lease(self) -> None:
+        transaction = self._host.transaction
+        assert transaction is not None
+        transaction.require(self._lease)
+
+    def _post_redo(self) -> None:
+        if self._redo is not None:
+            self._store.post(self._redo)
+            self._redo = None
+
+    def _await_work(self) -> None:
+        """Return when the state has changed, or a lease or a backoff has run out."""
+        seen = self._store.stored()
+        while not self._stop.is_set() and not self._host.closed:
+            ledger = self._store.view(reclaim=True)
+            readiness = Readiness(ledger, ledger.now)
+            if any(readiness.ready(step.name) for step in self._rotation(ledger)):
+                return
+            if self._host.wait(lambda: self._store.stored() != seen, _POLL_SECONDS):
+                return
+
+    def _leave(self) -> None:
+        """Give up the lease, and with it any claim. If the store is away, it lapses instead."""
+        with suppress(StoreError):
+            try:
+                self._post_redo()
+            finally:
+                self._lease.release()
+
+
+def _describe(error: Exception) -> str:
+    text = "".join(traceback.format_exception_only(error)).strip()[:_MAX_ERROR_LENGTH]
+    return text.encode(errors="backslashreplace").decode()  # file names can hold lone surrogates
