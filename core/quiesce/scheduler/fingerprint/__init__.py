@@ -1,0 +1,65 @@
+"""Fingerprints: digests of a function with everything that its result depends on, bar its reads.
+
+A false mismatch costs one rerun and a false match a wrong result, so whatever cannot be described
+in full is *opaque*, and leaves its function without a fingerprint unless that has a version.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from hashlib import blake2b
+from importlib import metadata
+from types import FunctionType
+from typing import Any
+
+from quiesce.scheduler.fingerprint.describe import Describer
+from quiesce.scheduler.fingerprint.digest import Digests
+from quiesce.scheduler.fingerprint.origins import home_of
+from quiesce.scheduler.fingerprint.spell import Snapshots, spell
+
+__all__ = ["Fingerprints"]
+
+
+class Fingerprints:
+    """Takes fingerprints, describing what functions share only once until `forget`."""
+
+    def __init__(self) -> None:
+        self._snapshots = Snapshots()
+        # By the installed package that counts as the application, if any.
+        self._graphs: dict[str | None, tuple[Describer, Digests]] = {}
+
+    def of(self, fn: Callable[..., Any], version: object) -> bytes | str:
+        """A 16-byte digest, or the reason why there is none."""
+        home = home_of(fn)
+        graph = self._graphs.get(home)
+        if graph is None:
+            describer = Describer(home, self._snapshots)
+            graph = self._graphs[home] = describer, Digests(describer.describe)
+        describer, digests = graph
+
+        # The function itself is left out of the graph: there may be a million like it.
+        values = describer.function(fn) if type(fn) is FunctionType else ["self", fn]
+        text = [_engine()]
+        parts: dict[int, tuple[int, Any]] = {}
+        spell(values, text, parts)
+        if version is not None:
+            spell(("version", version), text, parts)
+        for _, part in parts.values():
+            digest, opaque = digests.of(part)
+            if opaque is not None and (version is None or part is version):
+                return opaque.named(values, part).reason()
+            text.append(digest)
+        return blake2b(b"".join(text), digest_size=16).digest()
+
+    def forget(self) -> None:
+        """Look at globals and helpers afresh from now on, since the program may change them."""
+        self._graphs.clear()
+
+
+@cache
+def _engine() -> bytes:
+    try:
+        release = metadata.version("quiesce")
+    except metadata.PackageNotFoundError:
+        release = "unknown"
+    return f"quiesce {release} {sys.implementation.cache_tag}\n".encode()
