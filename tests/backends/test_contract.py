@@ -1,7 +1,11 @@
-"""The shipped contract, on each built-in backend. Redis's other forms are in test_redis.py."""
+"""The shipped contract, on each built-in backend. Redis's other forms are in test_redis_forms.py."""
+
+from importlib.metadata import entry_points
 
 import pytest
 
+from quiesce import ConfigError
+from quiesce.backend import START
 from quiesce.testing import BackendContract
 
 
@@ -13,3 +17,28 @@ class TestStore(BackendContract):
     @pytest.fixture
     def short_log_url(self, url):
         return f"{url}?log_commits=40"
+
+
+def create(url):
+    return entry_points(group="quiesce.backends")[url.partition(":")[0]].load()(url, "default")
+
+
+def test_the_log_is_bounded_in_bytes_but_keeps_the_latest_commit(store, closing, put):
+    backend = closing(create(f"{store}?log_bytes=10000"))
+    cursors = [put(backend, ("a", "x", bytes(1000))) for _ in range(30)]
+    assert backend.changes(START) is backend.changes(cursors[-12]) is None
+    assert len(backend.changes(cursors[-9])) == 8
+    put(backend, ("a", "x", bytes(50_000)))
+    assert backend.changes(cursors[-2]) is None
+    assert [record.writes for record in backend.changes(cursors[-1])] == [
+        [("a", "x", bytes(50_000))]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [("colour=red", "no option 'colour'.*log_commits"), ("log_commits=0", "log_commits")],
+)
+def test_a_bad_option_is_named(store, query, message):
+    with pytest.raises(ConfigError, match=message):
+        create(f"{store}?{query}")

@@ -1,0 +1,140 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+
+import lmdb
+import msgspec
+import pytest
+
+from quiesce import ConfigError, StoreError
+from quiesce.backend import FORMAT, Query
+from quiesce_backends.lmdb import LmdbBackend
+
+
+@pytest.fixture
+def open_lmdb(tmp_path, closing):
+    return lambda query="": closing(LmdbBackend(f"lmdb://{tmp_path}?sync=false&{query}", "default"))
+
+
+def size(directory):
+    return (directory / "data.mdb").stat().st_size
+
+
+def test_the_map_grows(open_lmdb, put):
+    backend = open_lmdb("map_size=65536")
+    put(backend, ("a", "x", bytes(2**22)))
+    assert backend.load([Query("a")]).documents[0].entries == {"x": (1, bytes(2**22))}
+
+
+@pytest.mark.heavy
+def test_a_map_that_another_process_grew_is_adopted(open_lmdb, put, tmp_path):
+    backend = open_lmdb("map_size=65536")
+    grow = """if True:
+        import sys
+        from quiesce.backend import START, Commit
+        from quiesce_backends.lmdb import LmdbBackend
+        LmdbBackend(sys.argv[1], "default").commit(Commit(b"t", START, [("a", "x", bytes(2**22))]))
+    """
+    subprocess.run([sys.executable, "-c", grow, f"lmdb://{tmp_path}"], check=True)
+    assert backend.load([Query("a")]).documents[0].entries == {"x": (1, bytes(2**22))}
+    assert put(backend, ("a", "y", b"")).sequence == 2
+
+
+def test_a_store_under_steady_updates_stops_growing(open_lmdb, put, tmp_path):
+    backend = open_lmdb("log_commits=200")
+    sizes = []
+    for _ in range(2):
+        for number in range(2000):
+            put(backend, ("a", str(number % 50), bytes(100)))
+        sizes.append(size(tmp_path))
+    assert sizes[1] <= sizes[0] + 4 * 4096
+
+
+@pytest.mark.heavy
+def test_a_killed_reader_does_not_pin_pages_for_good(open_lmdb, put, tmp_path):
+    backend = open_lmdb("log_commits=10")
+    read = "import lmdb, os, sys; held = lmdb.open(sys.argv[1]).begin(); os.kill(os.getpid(), 9)"
+    assert subprocess.run([sys.executable, "-c", read, tmp_path]).returncode == -signal.SIGKILL
+    sizes = []
+    for _ in range(2):
+        for _ in range(1000):
+            put(backend, ("a", "x", bytes(100)))
+        sizes.append(size(tmp_path))
+    assert sizes[1] <= sizes[0] + 4 * 4096
+
+
+def test_one_directory_opens_under_several_names(tmp_path, closing, put):
+    (tmp_path / "a b").mkdir()
+    (tmp_path / "link").symlink_to(tmp_path / "a b")
+    first = closing(LmdbBackend(f"lmdb://{tmp_path}/a%20b?sync=false", "default"))
+    second = closing(LmdbBackend(f"lmdb://{tmp_path}/link", "default"))
+    assert put(first, ("a", "x", b"1")) == second.load(()).cursor
+
+
+@pytest.mark.heavy
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_forking_while_another_thread_commits(tmp_path, closing, put):
+    backend = closing(LmdbBackend(f"lmdb://{tmp_path}", "default"))
+    stop = threading.Event()
+    written = []
+
+    def write():
+        while not stop.is_set():
+            written.append(put(backend, ("parent", "x", b"")))
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        for number in range(15):
+            if not (child := os.fork()):
+                try:
+                    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                    signal.alarm(20)
+                    put(backend, ("children", str(number), b""))
+                    os._exit(0)
+                finally:
+                    os._exit(1)
+            assert os.waitpid(child, 0)[1] == 0
+    finally:
+        stop.set()
+        writer.join()
+    snapshot = backend.load([Query("children")])
+    assert len(snapshot.documents[0].entries) == 15
+    assert snapshot.cursor.sequence == len(written) + 15
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [(b"\xfdformat", f"format {FORMAT + 1}.*Upgrade"), (b"theirs", "another program's")],
+)
+def test_a_store_that_is_not_ours_to_read_is_refused_untouched(open_lmdb, tmp_path, key, message):
+    with lmdb.open(str(tmp_path)) as environment, environment.begin(write=True) as transaction:
+        transaction.put(key, msgspec.msgpack.encode(FORMAT + 1))
+    before = (tmp_path / "data.mdb").read_bytes()
+    with pytest.raises(StoreError, match=message):
+        open_lmdb()
+    assert (tmp_path / "data.mdb").read_bytes() == before
+
+
+def test_a_path_that_is_a_file_is_refused(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(StoreError, match=r"notes.*writable directory"):
+        LmdbBackend(f"lmdb://{tmp_path}/notes", "default")
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_a_relative_url_is_refused():
+    with pytest.raises(ConfigError, match="three slashes"):
+        LmdbBackend("lmdb://shop.db", "default")
+
+
+def test_a_store_that_was_deleted_and_made_again_is_opened_afresh(tmp_path, closing, put):
+    old = closing(LmdbBackend(f"lmdb://{tmp_path}/store", "default"))
+    put(old, ("a", "x", b"old"))
+    shutil.rmtree(tmp_path / "store")
+    new = closing(LmdbBackend(f"lmdb://{tmp_path}/store", "default"))
+    assert put(new, ("a", "x", b"new")).sequence == 1
+    assert (tmp_path / "store" / "data.mdb").exists()

@@ -1,0 +1,195 @@
+"""What the Redis backend makes of bad URLs and of a server that fails."""
+
+import logging
+import threading
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import redis
+
+from quiesce import ConfigError, StoreError
+from quiesce.backend import FORMAT, START, Commit, Query, ReplyLostError
+from quiesce_backends.redis import RedisBackend
+
+SECRET = "hunter2"
+
+
+@pytest.fixture
+def backend(redis_server, closing):
+    return closing(RedisBackend(redis_server.url, "default"))
+
+
+@pytest.fixture
+def admin(redis_server, closing):
+    return closing(redis.Redis("127.0.0.1", redis_server.port))
+
+
+def entries(backend, document):
+    return backend.load([Query(document)]).documents[0].entries
+
+
+def report(caught):
+    return "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("redis://", "no host"),
+        ("redis://:{}@127.0.0.1:port", "bad host or port"),
+        ("redis://user:{}", "bad host or port"),
+        ("redis://:{}@[::1", "cannot be parsed"),
+        ("redis://user:1/{}@127.0.0.1", "percent-encode"),
+        ("redis://user:1?{}@127.0.0.1", "percent-encode"),
+        ("redis://user:1#{}@127.0.0.1", "percent-encode"),
+        ("redis://:{}@127.0.0.1:1/first", "database number"),
+        ("redis://127.0.0.1:1?password={}&colour=red", "no option 'colour'"),
+        ("redis://:{}@127.0.0.1:1,127.0.0.1:2", "several hosts"),
+        ("redis://:{}@127.0.0.1:1?ssl_ca_certs=a", "would not use TLS"),
+        ("redis+cluster://:{}@127.0.0.1:1/2", "only database 0"),
+        ("redis+unix://:{}@socket", "no absolute path"),
+    ],
+)
+def test_a_bad_url_is_explained_without_its_password(url, message):
+    with pytest.raises(ConfigError, match=message) as caught:
+        RedisBackend(url.format(SECRET), "default")
+    assert SECRET not in report(caught)
+
+
+def test_passwords(quiesce_start_redis, closing, put):
+    server = quiesce_start_redis("--requirepass", "p@ss/word")
+    place = f"127.0.0.1:{server.port}"
+    put(closing(RedisBackend(f"redis://:p%40ss%2Fword@{place}", "default")), ("a", "x", b"1"))
+    by_option = closing(RedisBackend(f"redis://{place}?password=p%40ss/word", "default"))
+    assert entries(by_option, "a") == {"x": (1, b"1")}
+    for credentials in ("", f":{SECRET}@", f"nobody:{SECRET}@"):
+        with pytest.raises(
+            StoreError, match=f"redis://{place} .*Check the user and pass"
+        ) as caught:
+            RedisBackend(f"redis://{credentials}{place}", "default")
+        assert SECRET not in report(caught)
+
+
+def test_a_user_confined_to_the_documented_keys_is_enough(redis_server, admin, closing, put):
+    admin.execute_command(
+        "ACL", "SETUSER", "app", "on", ">pw", "~{quiesce:*", "+@all", "-@dangerous"
+    )
+    backend = closing(RedisBackend(f"redis://app:pw@127.0.0.1:{redis_server.port}", "default"))
+    assert put(backend, ("a", "x", b"1")).sequence == 1
+
+
+def test_a_server_that_is_down_is_named_without_its_password(redis_server):
+    redis_server.kill()
+    place = f"127.0.0.1:{redis_server.port}/2"
+    with pytest.raises(StoreError, match=f"redis://{place} cannot be reached") as caught:
+        RedisBackend(f"redis://app:{SECRET}@{place}", "default")
+    assert SECRET not in report(caught)
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ([], []),
+        (["--appendonly", "no"], ["appendonly"]),
+        (["--maxmemory-policy", "allkeys-lru"], ["maxmemory-policy"]),
+        (
+            ["--maxmemory-policy", "allkeys-lru", "--appendonly", "no"],
+            ["maxmemory-policy", "appendonly"],
+        ),
+    ],
+)
+def test_risky_settings_get_one_warning(quiesce_start_redis, closing, caplog, options, named):
+    with caplog.at_level(logging.WARNING, "quiesce"):
+        closing(RedisBackend(quiesce_start_redis(*options).url, "default"))
+    assert len(caplog.messages) == bool(named)
+    assert [name for name in ("maxmemory-policy", "appendonly") if name in caplog.text] == named
+
+
+def test_a_restart_loses_nothing_and_needs_no_reopening(redis_server, backend, put):
+    cursor = put(backend, ("a", "x", b"1"))
+    redis_server.kill()
+    with pytest.raises(StoreError, match="cannot be reached"):
+        backend.changes(cursor)
+    with pytest.raises(StoreError, match="cannot be reached") as caught:
+        backend.commit(Commit(b"t", cursor, [("a", "x", b"2")]))
+    assert not isinstance(caught.value, ReplyLostError)  # it was never sent
+    redis_server.start()
+    assert put(backend, ("a", "y", b"2")).sequence == 2
+    redis_server.kill()
+    redis_server.start()
+    assert entries(backend, "a") == {"x": (1, b"1"), "y": (2, b"2")}
+
+
+@pytest.mark.parametrize(("side", "applied"), [("request", 1), ("reply", 2)])
+def test_a_commit_that_was_cut_off_can_be_sent_again(proxy, closing, put, side, applied):
+    backend = closing(RedisBackend(proxy.url, "default"))
+    commit = Commit(b"marker", put(backend, ("a", "x", b"1")), [("a", "x", b"2")], [("a", "x", 1)])
+    proxy.lose(side, b"marker")
+    with pytest.raises(ReplyLostError, match="may or may not"):
+        backend.commit(commit)
+    assert backend.load(()).cursor.sequence == applied
+    assert backend.commit(commit) == backend.load(()).cursor.sequence == 2
+
+
+def test_lost_data_is_noticed_by_a_waiter_and_when_numbers_are_reused(backend, admin, put):
+    cursor = put(backend, ("a", "x", b"1"))
+    with ThreadPoolExecutor(1) as thread:
+        waiting = thread.submit(backend.wait, cursor, 60, threading.Event())
+        while not (admin.info()["blocked_clients"] or waiting.done()):
+            pass
+        admin.flushall()
+        assert waiting.result()
+    for _ in range(3):
+        assert backend.changes(cursor) is None
+        put(backend, ("a", "x", b"2"))
+
+
+def test_a_full_redis_refuses_whole_commits_but_still_reads_and_deletes(backend, admin, put):
+    cursor = put(backend, ("a", "x", b"1"), ("a", "y", b"2"))
+    admin.config_set("maxmemory", 1)
+    with pytest.raises(StoreError, match=r"is full.*maxmemory"):
+        put(backend, ("a", "x", None), ("b", "x", b"1"))
+    assert not backend.changes(cursor)
+    assert backend.acquire("lease", "me", 60)
+    put(backend, ("a", "y", None))
+    assert entries(backend, "a") == {"x": (1, b"1")}
+    assert backend.scan(None).names == ["a"]
+
+
+@pytest.mark.parametrize("key", ["head", "documents", "d:a"])
+def test_an_evicted_key_is_an_error_and_not_a_wrong_answer(backend, admin, put, key):
+    cursor = put(backend, ("a", "x", b"1"))
+    assert admin.delete("{quiesce:default}:" + key)
+    with pytest.raises(StoreError, match=r"damaged.*maxmemory-policy"):
+        entries(backend, "a")
+    with pytest.raises(StoreError, match="damaged"):
+        backend.commit(Commit(b"t", cursor, [("b", "x", b"1"), ("a", "x", b"2")]))
+    assert not admin.exists("{quiesce:default}:d:b")
+
+
+def test_an_evicted_log_costs_only_a_reload(backend, admin, put):
+    cursor = put(backend, ("a", "x", b"1"))
+    assert admin.delete("{quiesce:default}:log")
+    assert backend.changes(START) is None
+    latest = put(backend, ("a", "x", b"2"))
+    assert [record.cursor for record in backend.changes(cursor)] == [latest]
+
+
+def test_a_newer_format_is_refused_untouched(redis_server, backend, admin):
+    admin.set("{quiesce:default}:head", f"{FORMAT + 1} whatever comes next")
+    for call in (
+        lambda: RedisBackend(redis_server.url, "default"),
+        lambda: backend.commit(Commit(b"t", START, [("a", "x", b"1")])),
+        lambda: backend.acquire("lease", "me", 60),
+    ):
+        with pytest.raises(StoreError, match=f"format {FORMAT + 1},.*Upgrade quiesce"):
+            call()
+    assert admin.keys() == [b"{quiesce:default}:head"]
+
+
+def test_a_server_that_stops_answering_is_an_error(redis_server, admin, closing):
+    backend = closing(RedisBackend(f"{redis_server.url}?socket_timeout=0.5", "default"))
+    admin.client_pause(60_000)
+    with pytest.raises(StoreError, match="Timeout"):
+        backend.changes(START)
