@@ -1,0 +1,1 @@
+"""Decides which nodes run, and when."""
