@@ -33,6 +33,10 @@ class Link:
         self._id = document
         self._path = path
 
+    def _bare(self) -> "Link":
+        """This link as a store would give it back: with no type and no default."""
+        return self
+
     @property
     def address(self) -> Address:
         """The document id and path that this cell stands for."""

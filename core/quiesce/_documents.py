@@ -7,7 +7,7 @@ from typing import Any
 from quiesce._addresses import Address
 from quiesce._codec import HEAD_KEY
 from quiesce._frozen import FrozenDict, FrozenList
-from quiesce._values import ABSENT, UNLOADED, Failure
+from quiesce._values import ABSENT, UNLOADED, Failure, same
 from quiesce.scheduler.node import Node, Place
 
 
@@ -34,6 +34,19 @@ class Entry:
 
     def address(self) -> Address:
         return Address(self.document.id, () if self.key is None else (self.key,))
+
+
+class Before:
+    """What an entry showed before a change."""
+
+    __slots__ = ("note", "value")
+
+    def __init__(self, value: Any, note: Any) -> None:
+        self.value = value
+        self.note = note
+
+    def matches(self, entry: Entry) -> bool:
+        return same(self.value, entry.value) and same(self.note, entry.note)
 
 
 class Document:

@@ -44,6 +44,14 @@ class CycleError(QuiesceError):
     """Computations read each other in a circle."""
 
 
+class UsageError(QuiesceError, RuntimeError):
+    """A call was made where it cannot work: on a closed runtime, or a wait inside a run."""
+
+
+class WaitTimeoutError(QuiesceError, TimeoutError):
+    """A wait's timeout passed first."""
+
+
 class EventError(QuiesceError):
     """An event's handler raised, or its outcome is no longer kept."""
 

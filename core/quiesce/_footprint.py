@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from quiesce._documents import Document, Entry
-from quiesce._values import ROWS
+from quiesce._documents import Before, Document, Entry
+from quiesce._values import ABSENT, ROWS, UNLOADED, same
 from quiesce.scheduler.node import PRESENCE, SHAPE, Node, Read
 from quiesce.scheduler.surface import all_reads, suppliers
 
@@ -20,6 +20,18 @@ class Moved:
         # Entries whose annotations changed, and heads that became or ceased to be dicts.
         self.reshaped: set[Entry] = set()
 
+    def add(self, entry: Entry, old: Before, new: Before) -> None:
+        self.entries.add(entry)
+        self.documents.add(entry.document)
+        renoted = not same(old.note, new.note)
+        if renoted or (old.value is ROWS) != (new.value is ROWS):
+            self.reshaped.add(entry)
+        if entry.key is None:
+            if renoted or new.value is not ROWS or not (old.value is ABSENT or old.value is ROWS):
+                self.heads.add(entry)
+        elif old.value is UNLOADED or (old.value is ABSENT) != (new.value is ABSENT):
+            self.key_sets.add(entry.document)
+
 
 class Footprint:
     def __init__(self) -> None:
@@ -30,6 +42,13 @@ class Footprint:
         self.heads: set[Entry] = set()
         # Entries that were replaced whole. Their old values do not matter.
         self.replaced: set[Entry] = set()
+
+    def add(self, other: Footprint) -> None:
+        self.entries |= other.entries
+        self.key_sets |= other.key_sets
+        self.documents |= other.documents
+        self.heads |= other.heads
+        self.replaced |= other.replaced
 
     def add_reads(self, reads: list[Read]) -> None:
         """Reading a computation counts as reading what it was computed from."""
@@ -76,3 +95,11 @@ class Footprint:
 
     def holds(self, entry: Entry) -> bool:
         return entry in self.entries or entry in self.replaced
+
+
+class Watch:
+    """The footprint of a layer that outlasts a call, and whether a commit has touched it."""
+
+    def __init__(self) -> None:
+        self.footprint = Footprint()
+        self.touched = False

@@ -5,38 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from quiesce._documents import Document, Entry
+from quiesce._documents import Before, Document, Entry
 from quiesce._footprint import Footprint, Moved
-from quiesce._values import ABSENT, ROWS, UNLOADED, same
 from quiesce.scheduler.node import Memo, Node, Read
-
-
-class Before:
-    """What an entry showed before a change."""
-
-    __slots__ = ("note", "value")
-
-    def __init__(self, value: Any, note: Any) -> None:
-        self.value = value
-        self.note = note
-
-    def matches(self, entry: Entry) -> bool:
-        return same(self.value, entry.value) and same(self.note, entry.note)
-
-
-def record_move(moved: Moved, entry: Entry, old: Before, value: Any, note: Any) -> None:
-    """Add to `moved` that an entry went from `old` to this value and these annotations."""
-    document = entry.document
-    moved.entries.add(entry)
-    moved.documents.add(document)
-    renoted = not same(old.note, note)
-    if renoted or (old.value is ROWS) != (value is ROWS):
-        moved.reshaped.add(entry)
-    if entry.key is None:
-        if renoted or value is not ROWS or not (old.value is ABSENT or old.value is ROWS):
-            moved.heads.add(entry)
-    elif old.value is UNLOADED or (old.value is ABSENT) != (value is ABSENT):
-        moved.key_sets.add(document)
 
 
 class Ledger:
@@ -45,7 +16,9 @@ class Ledger:
     def __init__(self) -> None:
         # What its writes depend on without having read it: a row changed in part, a dict replaced.
         self.entries: list[Entry] = []
-        self.key_sets: list[Document] = []
+        self.documents: list[Document] = []
+        # What it rested on when it was last lifted.
+        self.footprint: Footprint | None = None
         # Reads that computations made within it and have since dropped.
         self.dropped: list[Read] = []
         self.memos: dict[Node, Memo] = {}
@@ -57,7 +30,7 @@ class Ledger:
     def absorb(self, inner: Ledger, kept: bool) -> None:
         """Take over from a nested transaction. What a discarded one read still counts."""
         self.entries.extend(inner.entries)
-        self.key_sets.extend(inner.key_sets)
+        self.documents.extend(inner.documents)
         self.dropped.extend(inner.dropped)
         if kept:
             for node, memo in inner.memos.items():
@@ -87,6 +60,8 @@ class Transaction:
         self.written: list[tuple[Document, tuple[Any, ...]]] | None = None
         # Whether the replica had caught up when it began.
         self.polled = True
+        # Whether it goes into the overlay instead of the store.
+        self.speculative = False
         # The annotations for its node's result.
         self.note: Any = None
         # The public object that stands for it, once there is one.
@@ -106,7 +81,9 @@ class Transaction:
             for writer in extras.writers:
                 reads.extend(writer.reads)
             footprint.entries.update(extras.entries)
-            footprint.key_sets.update(extras.key_sets)
+            footprint.documents.update(extras.documents)
+            if extras.footprint is not None:
+                footprint.add(extras.footprint)
         footprint.add_reads(reads)
         for entry in self.undo:
             footprint.add_write(entry)
@@ -114,4 +91,4 @@ class Transaction:
     def record_moves(self, moved: Moved) -> None:
         for entry, old in self.undo.items():
             if not old.matches(entry):
-                record_move(moved, entry, old, entry.value, entry.note)
+                moved.add(entry, old, Before(entry.value, entry.note))

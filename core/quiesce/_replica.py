@@ -8,10 +8,10 @@ from typing import Any, Final
 
 from quiesce._addresses import RESULTS
 from quiesce._codec import HEAD_KEY, Decoder
-from quiesce._documents import Document, Entry
+from quiesce._documents import Before, Document, Entry
 from quiesce._errors import StoreError
 from quiesce._footprint import Footprint, Moved
-from quiesce._layers import Before, Transaction, record_move
+from quiesce._layers import Transaction
 from quiesce._values import ABSENT, ROWS, UNLOADED, Failure
 from quiesce.backend import START, Backend, Cursor, Loaded, Query, Record, Snapshot
 
@@ -251,7 +251,7 @@ class Replica:
         else:
             old = self.put(entry, new.value, new.note)
             entry.writer = None
-        record_move(moved, entry, old, new.value, new.note)
+        moved.add(entry, old, new)
         self._stamp(entry, old.value, new.value, version)
 
     def _stamp(self, entry: Entry, old: Any, new: Any, version: int) -> None:

@@ -164,7 +164,7 @@ def _freeze_list(value: Any, depth: int, trusting: bool) -> Any:
 
 def _freeze_leaf(value: Any) -> Any:
     if isinstance(value, Link):
-        return value
+        return value._bare()
     if not isinstance(value, Enum):
         if isinstance(value, int):
             if not -(1 << 63) <= value < 1 << 63:

@@ -34,7 +34,7 @@ class Schema:
     def dump(self, value: Any, stored: Any, where: Address) -> Any:
         """The frozen form of `value`, with the fields of `stored` that the type does not know."""
         if isinstance(value, Link):
-            return value
+            return value._bare()
         try:
             encoded = self.encode(value)
             if self.evolves and stored is not ABSENT and self.has_unknown(stored):

@@ -184,11 +184,11 @@ class Node(Source):
     """A computation or an effect, with everything the scheduler knows about it."""
 
     __slots__ = (
-        "awaited", "caller", "cause", "change", "children", "disturbed", "fallback", "fn", "fresh",
-        "gating", "group", "handle", "held", "indirect", "kind", "lap", "late", "live",
-        "marked_in", "must_run", "name", "note", "options", "parent", "partitions", "piece",
+        "anonymous", "caller", "cause", "change", "children", "disowned", "disturbed", "fallback",
+        "fn", "fresh", "gating", "group", "handle", "held", "indirect", "kind", "lap", "late",
+        "live", "marked_in", "must_run", "name", "note", "options", "parent", "partitions", "piece",
         "position", "postponed", "reads", "regions", "restarted", "schema", "serial", "special",
-        "status", "stored", "transaction", "triggers", "unsaved", "value", "visit",
+        "status", "stored", "transaction", "triggers", "value", "version", "visit",
     )  # fmt: skip
 
     def __init__(self, serial: int, name: str, kind: str, fn: Callable[[], Any]) -> None:
@@ -199,7 +199,9 @@ class Node(Source):
         self.name = name
         self.kind = kind
         self.fn = fn
+        self.anonymous = False
         self.piece = ""
+        self.version: Any = None
         self.options: Any = EMPTY
         # The public object that stands for it.
         self.handle: Any = None
@@ -216,6 +218,8 @@ class Node(Source):
         self.special = False
         self.parent: Node | None = None
         self.children: list[Node] | None = None
+        # True while its parent runs again, after which it ends.
+        self.disowned = False
 
         # What its last run left.
         self.value: Any = UNLOADED
@@ -241,7 +245,6 @@ class Node(Source):
         # The changes behind its next run, kept only while a plugin follows the flow of data.
         self.triggers: list[Read] | None = None
         self.stored: Any = None
-        self.unsaved = False
 
         # While it is busy.
         self.visit = 0
@@ -251,7 +254,6 @@ class Node(Source):
         self.disturbed = False
         # Whether it is wanted as a writer or a parent, rather than for its result.
         self.indirect = False
-        self.awaited: list[Node] | None = None
         self.restarted = False
         self.caller: Node | None = None
         self.transaction: Transaction | None = None
@@ -259,6 +261,10 @@ class Node(Source):
         # Only diagnostics look at these.
         self.cause: Read | None = None
         self.change: Entry | None = None
+
+    def key(self) -> Any:
+        """The first step of the path to its result."""
+        return self.serial if self.anonymous else self.name
 
     def classify(self) -> None:
         self.special = (

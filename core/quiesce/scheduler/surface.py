@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from quiesce._addresses import Path
 from quiesce._documents import Document
-from quiesce.scheduler.node import Node, Place, Read
+from quiesce.scheduler.node import Node, Place, Read, Source
 
 
 def claim(node: Node) -> None:
@@ -81,3 +81,24 @@ def all_reads(node: Node) -> list[Read]:
         return node.reads
     reads: list[Read] = node.partitions.reads(node)
     return reads
+
+
+def is_live(node: Node) -> bool:
+    """Whether a node is live, or something live reads it."""
+    found = {node}
+    pending = [node]
+    while pending:
+        node = pending.pop()
+        if node.live:
+            return True
+        sources: list[Source] = [node]
+        for document, path in node.regions or []:
+            sources.extend(document.place.overlapping(path))
+        if node.partitions is not None:
+            sources.extend(node.partitions.outlets(node))
+        for source in sources:
+            for read in source.readers:
+                if read.node not in found:
+                    found.add(read.node)
+                    pending.append(read.node)
+    return False

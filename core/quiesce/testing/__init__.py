@@ -3,9 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from quiesce._clock import ManualClock
+
 if TYPE_CHECKING:
     from quiesce.testing._backend_contract import BackendContract
-    from quiesce.testing._clock import ManualClock
     from quiesce.testing._redis_server import RedisServer
     from quiesce.testing._watcher_contract import WatcherContract
 
@@ -13,7 +14,6 @@ __all__ = ["BackendContract", "ManualClock", "RedisServer", "WatcherContract"]
 
 _MODULES = {
     "BackendContract": "_backend_contract",
-    "ManualClock": "_clock",
     "RedisServer": "_redis_server",
     "WatcherContract": "_watcher_contract",
 }

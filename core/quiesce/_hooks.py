@@ -1,0 +1,78 @@
+"""A runtime's plugin manager, and its hooks in a form that costs nothing while unused."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import Any, Final
+
+import pluggy
+
+from quiesce import _hookspecs
+from quiesce._errors import ConfigError
+
+log: Final = logging.getLogger("quiesce")
+
+Hook = Callable[..., Any]
+
+
+class Hooks:
+    """Each hook is None until a plugin implements it."""
+
+    def __init__(self) -> None:
+        self.manager = pluggy.PluginManager("quiesce")
+        self.manager.add_hookspecs(_hookspecs)
+        self.refresh()
+
+    def register(self, plugin: object, name: str | None = None) -> None:
+        try:
+            self.manager.register(plugin, name)
+            self.manager.check_pending()
+        except (pluggy.PluginValidationError, ValueError) as error:
+            if isinstance(error, pluggy.PluginValidationError):
+                self.manager.unregister(plugin)
+            raise ConfigError(f"The plugin {name or plugin!r} is not valid: {error}") from None
+        self.refresh()
+
+    def refresh(self) -> None:
+        self.node_registered: Hook | None = self._observing("node_registered", ConfigError)
+        self.node_invalidated: Hook | None = self._observing("node_invalidated")
+        self.run_started: Hook | None = self._observing("run_started")
+        self.run_finished: Hook | None = self._observing("run_finished")
+        self.pass_finished: Hook | None = self._observing("pass_finished")
+        self.committed: Hook | None = self._observing("committed")
+        self.intent_tracked: Hook | None = self._observing("intent_tracked")
+        self.intent_settled: Hook | None = self._observing("intent_settled")
+        self.before_commit: Hook | None = self._deciding("before_commit")
+        self.cfc_read: Hook | None = self._deciding("cfc_read")
+        self.cfc_probe: Hook | None = self._deciding("cfc_probe")
+        self.cfc_prepare: Hook | None = self._deciding("cfc_prepare")
+        self.watch_runs: bool = self.run_started is not None or self.run_finished is not None
+        # Whether a plugin may ask a transaction where it wrote.
+        self.watch_writes: bool = self.before_commit is not None or self.cfc_probe is not None
+
+    def _deciding(self, name: str) -> Hook | None:
+        caller: pluggy.HookCaller = getattr(self.manager.hook, "quiesce_" + name)
+        return caller if caller.get_hookimpls() else None
+
+    def _observing(self, name: str, *refusals: type[Exception]) -> Hook | None:
+        """Call each plugin by itself, so that one which raises does not silence the others."""
+        name = "quiesce_" + name
+        found = getattr(self.manager.hook, name).get_hookimpls()
+        if not found:
+            return None
+        callers = []
+        for each in reversed(found):
+            others = [other.plugin for other in found if other is not each]
+            callers.append((each.plugin_name, self.manager.subset_hook_caller(name, others)))
+
+        def call(**arguments: Any) -> None:
+            for plugin, caller in callers:
+                try:
+                    caller(**arguments)
+                except refusals:
+                    raise
+                except Exception:
+                    log.exception("The hook %s of the plugin %s raised.", name, plugin)
+
+        return call

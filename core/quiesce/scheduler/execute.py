@@ -1,0 +1,231 @@
+"""Running one node: calling its function in a transaction, and keeping what it leaves."""
+
+from __future__ import annotations
+
+import logging
+import traceback
+from typing import Any, Final
+
+from quiesce._addresses import RESULTS, Address
+from quiesce._errors import UsageError
+from quiesce._hooks import Hooks
+from quiesce._observe import observe, observe_notes
+from quiesce._replica import Replica
+from quiesce._transactions import EchoError, Transactions
+from quiesce._values import ABSENT, Failure, freeze, is_scalar, same
+from quiesce.scheduler.feedback import Feedback
+from quiesce.scheduler.gates import Gates
+from quiesce.scheduler.node import COMPUTATION, ENDED, Memo, Node
+from quiesce.scheduler.registry import Registry
+from quiesce.scheduler.resume import Resume
+
+log: Final = logging.getLogger("quiesce")
+
+
+class Runner:
+    def __init__(
+        self,
+        transactions: Transactions,
+        registry: Registry,
+        feedback: Feedback,
+        resume: Resume,
+        check_idempotent: bool,
+    ) -> None:
+        self.transactions = transactions
+        self.replica: Replica = transactions.replica
+        self.hooks: Hooks = transactions.hooks
+        self.marking = transactions.marking
+        self.registry = registry
+        self.feedback = feedback
+        self.gates: Gates = feedback.gates
+        self.resume = resume
+        self.check_idempotent = check_idempotent
+        self.runs = 0
+        self.visits = 0
+        # How many runs are open.
+        self.depth = 0
+        # Effects that were refused a write because they had read an echo.
+        self.refused: dict[Node, None] = {}
+
+    def visit(self, node: Node) -> None:
+        """Start going through a node's reads, to check them or to make them again."""
+        self.visits += 1
+        node.visit = self.visits
+        node.position = 0
+        node.disturbed = False
+
+    def run(self, node: Node) -> None:
+        """Run a node. Only a doom gets out: the function's own exception is its result."""
+        transactions, replica = self.transactions, self.replica
+        if replica.changed:
+            transactions.dispatch()
+        tentative = bool(replica.layers) and self._remember(node)
+        node.fallback = None
+        former = None if node.children is None else self.registry.disown(node)
+        timed = node.gating is not None or self.hooks.watch_runs
+        started = self._started(node) if timed else 0.0
+        self.visit(node)
+        self.runs += 1
+        self.depth += 1
+        node.caller = transactions.reader
+        transactions.reader = node
+        try:
+            try:
+                value = node.fn()
+                if replica.doom is not None:
+                    raise replica.doom
+                if node.kind is not COMPUTATION:
+                    value = None
+                elif self.check_idempotent:
+                    value = self._run_again(node, self._freeze(node, value))
+                elif node.schema is not None or not is_scalar(value):
+                    value = self._freeze(node, value)
+                needs_closing = node.transaction is not None or self.hooks.cfc_probe is not None
+                note = self._close(node) if needs_closing else None
+            except Exception as error:
+                value = Failure(error)
+                note = self._fail(node, error)
+        except BaseException as stop:
+            self._abort(node, former)
+            if timed:
+                self._finished(node, started, stop)
+            raise
+        finally:
+            transactions.reader = node.caller
+            node.caller = None
+            self.depth -= 1
+        self._keep(node, value, note, tentative)
+        if former is not None:
+            for each in former:
+                self.registry.end(each)
+        if timed:
+            self._finished(node, started, value.error if type(value) is Failure else None)
+            if node.gating is not None:
+                self.gates.ran(node, started)
+
+    def _remember(self, node: Node) -> bool:
+        """Note what a node holds before it runs on uncommitted writes, and say whether it does."""
+        transactions = self.transactions
+        top = transactions.top
+        tentative = transactions.has_writes()
+        if top is not None and (tentative or node.regions is not None):
+            ledger = top.ledger()
+            reads = [read.copy() for read in node.reads]
+            if tentative:
+                ledger.dropped.extend(reads)
+            if node not in ledger.memos:
+                ledger.memos[node] = Memo(node, reads)
+        return tentative
+
+    def _freeze(self, node: Node, value: Any) -> Any:
+        where = Address(RESULTS, (node.name,))
+        if node.schema is None:
+            return freeze(value, where, True)
+        if type(value) is node.schema.exact and is_scalar(value):
+            return value
+        return node.schema.dump(value, ABSENT, where)
+
+    def _run_again(self, node: Node, first: Any) -> Any:
+        if node.children is not None or node.partitions is not None:
+            return first
+        wrote = self._shown(node)
+        second = self._freeze(node, node.fn())
+        again = self._shown(node)
+        if not same(first, second):
+            what = "returned different values"
+        elif len(wrote) != len(again) or not all(map(same, wrote, again)):
+            what = "changed its own writes"
+        else:
+            return first
+        raise UsageError(
+            f"The computation {node.name!r} is not idempotent: run twice, it {what}. "
+            "Keep time, randomness and counting in cells, effects or handlers."
+        )
+
+    def _shown(self, node: Node) -> list[Any]:
+        return [] if node.transaction is None else [each.value for each in node.transaction.undo]
+
+    def _close(self, node: Node) -> Any:
+        """Commit a run's transaction, and return the annotations for its result."""
+        layer = self.transactions.current()
+        if layer.undo:
+            self.feedback.wrote(node)
+        self.transactions.close(layer)
+        return layer.note
+
+    def _fail(self, node: Node, error: Exception) -> Any:
+        if self.replica.doom is not None:
+            raise self.replica.doom
+        self._discard(node)
+        if node.kind is COMPUTATION:
+            return None if self.hooks.cfc_probe is None else self._close(node)
+        if isinstance(error, EchoError):
+            self.refused[node] = None
+        annotated = any(read.note is not None for read in node.reads)
+        report(f"The effect {node.name!r}", error, annotated)
+        return None
+
+    def _discard(self, node: Node) -> None:
+        transactions = self.transactions
+        while node.transaction is not None and transactions.top is not None:
+            transactions.discard(transactions.top)
+
+    def _abort(self, node: Node, former: list[Node] | None) -> None:
+        self._discard(node)
+        for each in self.registry.disown(node):
+            self.registry.end(each)
+        node.children = former
+        for each in former or []:
+            each.disowned = False
+
+    def _keep(self, node: Node, value: Any, note: Any, tentative: bool) -> None:
+        if node.status == ENDED:
+            node.drop_reads(0)
+            for each in self.registry.disown(node):
+                self.registry.end(each)
+            return
+        if node.position < len(node.reads):
+            node.drop_reads(node.position)
+        if self.marking.echoes:
+            self._take_own_writes(node)
+        if not same(node.value, value):
+            node.value = value
+        node.note = note
+        node.must_run = False
+        node.triggers = None
+        if node.children is not None and self.transactions.top is not None:
+            self.transactions.top.ledger().writers.append(node)
+        if node.stored is not None:
+            self.resume.ran(node, tentative)
+
+    def _take_own_writes(self, node: Node) -> None:
+        """A node has seen what it wrote, so that only somebody else's change differs from it."""
+        echoes = self.marking.echoes
+        for read in [read for read in echoes if read.node is node or read.listed is None]:
+            del echoes[read]
+            if read.listed is not None and read.document is not None and not node.disturbed:
+                read.seen = observe(self.replica, read.document, read.path, read.depth)
+                read.note = observe_notes(read.document, read.path, read.depth)
+
+    def _started(self, node: Node) -> float:
+        if self.hooks.run_started is not None and node.handle is not None:
+            self.hooks.run_started(node=node.handle)
+        return self.gates.timers.clock.now()
+
+    def _finished(self, node: Node, started: float, error: BaseException | None) -> None:
+        if self.hooks.run_finished is not None and node.handle is not None:
+            seconds = self.gates.timers.clock.now() - started
+            self.hooks.run_finished(node=node.handle, seconds=seconds, error=error)
+
+
+def report(who: str, error: BaseException, annotated: bool) -> None:
+    """Log a failure. Its message may quote what was read, so annotated data withholds it."""
+    if not annotated:
+        log.error("%s raised %s: %s", who, type(error).__name__, error, exc_info=error)
+        return
+    log.error(
+        "%s raised %s. The message is withheld, since it read annotated data.\n%s",
+        who,
+        type(error).__name__,
+        "".join(traceback.format_tb(error.__traceback__)).rstrip(),
+    )
