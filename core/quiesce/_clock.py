@@ -17,9 +17,7 @@ TICK: Final = 1e-9
 BACKGROUND: Final = 0
 """Housekeeping, which no wait cares about."""
 EXPECTED: Final = 1
-"""Work that a wait for a result may need, but that `idle()` leaves for later."""
-AWAITED: Final = 2
-"""Work that `idle()` waits out."""
+"""Work that a wait may need, so that it jumps a manual clock there."""
 
 
 class Clock(Protocol):

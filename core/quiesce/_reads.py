@@ -44,20 +44,39 @@ class Reads:
         self.computations = settler.runner.registry.computations
         # The read that a plugin is being asked about.
         self.last: Read | None = None
+        # Collects the reads of a probe, made by this node or by none.
+        self._probed: list[Read] | None = None
+        self._prober: Node | None = None
 
     def read(self, document: Document, path: Path, depth: int) -> Any:
         """The view at an address, or ABSENT. A failure is raised."""
         return self.finish(self.step(document, path, depth), depth)
 
+    def probe(self, document: Document, path: Path, depth: int) -> list[Read]:
+        """Make the reads of an address for their annotations alone."""
+        outer = self._probed, self._prober
+        found: list[Read] = []
+        self._probed = found
+        self._prober = self.transactions.reader
+        try:
+            self._follow(self.step(document, path, depth), depth)
+        finally:
+            self._probed, self._prober = outer
+        return found
+
     def finish(self, value: Any, depth: int) -> Any:
-        """Follow a value as far as it links."""
+        """Follow a value as far as it links, and raise it if it is a failure."""
         if isinstance(value, Link):
-            trail = Trail()
-            while isinstance(value, Link):
-                trail.follow(value)
-                value = self.step(self.replica.document(value._id), value._path, depth)
+            value = self._follow(value, depth)
         if type(value) is Failure:
             raise value.exception()
+        return value
+
+    def _follow(self, value: Any, depth: int) -> Any:
+        trail = Trail()
+        while isinstance(value, Link):
+            trail.follow(value)
+            value = self.step(self.replica.document(value._id), value._path, depth)
         return value
 
     def step(self, document: Document, path: Path, depth: int) -> Any:
@@ -137,6 +156,15 @@ class Reads:
         """Record a read, reusing the one that the last run made at this point if it is alike."""
         transactions = self.transactions
         node = transactions.reader
+        if self._probed is not None and node is self._prober:
+            read = Read(NOBODY, source, document, path, depth)
+            read.note = note
+            self._probed.append(read)
+            if node is None:
+                return
+            read = self._place(node, source, document, path, depth) or read
+            read.seen, read.note = seen, note
+            return
         if node is None:
             if transactions.top is None:
                 return

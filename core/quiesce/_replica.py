@@ -67,7 +67,7 @@ class Replica:
     def document(self, name: str) -> Document:
         document = self.documents.get(name)
         if document is None:
-            document = self.documents[name] = Document(name)
+            document = self.documents.setdefault(name, Document(name))  # cells take no lock
         return document
 
     def put(self, entry: Entry, value: Any, note: Any) -> Before:
@@ -146,6 +146,14 @@ class Replica:
             self._install(query, snapshot.documents[index])
         if self.doom is not None:
             raise self.doom
+
+    def load_raw(self, queries: Sequence[Query]) -> list[Loaded]:
+        """Load bytes that the replica does not keep."""
+        try:
+            return self.backend.load(queries).documents
+        except StoreError as error:
+            self.doom = error
+            raise
 
     def _align(self, snapshot: Snapshot) -> bool:
         if snapshot.cursor == self.cursor:

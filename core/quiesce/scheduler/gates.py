@@ -8,12 +8,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
 
-from quiesce._clock import AWAITED, BACKGROUND, EXPECTED, TICK, Timer, Timers
+from quiesce._clock import BACKGROUND, EXPECTED, TICK, Timer, Timers
 from quiesce._errors import ConfigError
 from quiesce._frozen import FrozenDict
 from quiesce._gate import Gate
 from quiesce.scheduler.marking import Marking
-from quiesce.scheduler.node import COMPUTATION, CURRENT, STALE, WAITING, Node
+from quiesce.scheduler.node import CURRENT, STALE, WAITING, Node
 from quiesce.scheduler.surface import all_reads, is_live, suppliers
 
 log: Final = logging.getLogger("quiesce")
@@ -184,9 +184,9 @@ class Gates:
 
     def awaited(self) -> bool:
         """Whether `idle()` has a gate to wait out: one that holds back something live."""
-        return self.timers.first(AWAITED) < math.inf or any(
-            node.gating.timer.urgency != BACKGROUND
-            and node.gating.timer.due < math.inf
-            and (node.kind is not COMPUTATION or is_live(node))
-            for node in self.waiting
-        )
+        return any(self.will_release(node) and is_live(node) for node in self.waiting)
+
+    def will_release(self, node: Node) -> bool:
+        """Whether a held node is worth waiting for."""
+        timer: Timer | None = node.gating.timer
+        return timer is not None and timer.urgency != BACKGROUND and timer.due < math.inf

@@ -187,7 +187,7 @@ class Node(Source):
         "anonymous", "caller", "cause", "change", "children", "disowned", "disturbed", "fallback",
         "fn", "fresh", "gating", "group", "handle", "held", "indirect", "kind", "lap", "late",
         "live", "marked_in", "must_run", "name", "note", "options", "parent", "partitions", "piece",
-        "position", "postponed", "reads", "regions", "restarted", "schema", "serial", "special",
+        "position", "postponed", "published", "reads", "regions", "restarted", "schema", "serial", "special",
         "status", "stored", "transaction", "triggers", "value", "version", "visit",
     )  # fmt: skip
 
@@ -211,6 +211,7 @@ class Node(Source):
         # Whether it is queued when stale, and whether that is behind all other work.
         self.live = False
         self.late = False
+        self.published = False
         self.group: Any = None
         self.gating: Any = None
         self.partitions: Any = None

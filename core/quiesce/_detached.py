@@ -1,0 +1,99 @@
+"""Detached transactions: buffered across many calls, without holding up the runtime between them.
+
+One stays laid, as the outermost transaction, until a call comes from outside it. Then it is lifted:
+its writes are taken back and kept aside, and its footprint is watched until it is laid again.
+"""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from typing import Any
+
+from quiesce._documents import Before, Entry
+from quiesce._errors import ConflictError, UsageError
+from quiesce._footprint import Watch
+from quiesce._layers import Transaction
+from quiesce._transactions import Transactions
+
+
+class Buffer:
+    """A detached transaction's state."""
+
+    def __init__(self, node: Any) -> None:
+        self.node = node
+        self.layer: Transaction | None = None
+        self.writes: dict[Entry, Before] = {}
+        self.watch = Watch()
+        self.ended = False
+
+
+class Detachments:
+    def __init__(self, transactions: Transactions) -> None:
+        self.transactions = transactions
+        # The one that calls from this thread or task belong to.
+        self.chosen: ContextVar[Buffer | None] = ContextVar("quiesce.detached", default=None)
+        self.laid: Buffer | None = None
+        # Whether any was ever made, so that other runtimes need not look.
+        self.used = False
+
+    def lay(self, buffer: Buffer) -> None:
+        transactions = self.transactions
+        if buffer.ended:
+            raise UsageError("This detached transaction has already been committed or discarded.")
+        if buffer.watch.touched:
+            raise conflict()
+        transactions.drop_overlay()
+        former = buffer.layer
+        layer = buffer.layer = transactions.begin(buffer.node, None)
+        if former is not None:
+            transactions.watches.remove(buffer.watch)
+            layer.reads, layer.written, layer.extras = former.reads, former.written, former.extras
+            layer.ledger().footprint = buffer.watch.footprint
+            for entry, shown in buffer.writes.items():
+                transactions.put(layer, entry, shown.value, shown.note)
+        self.laid = buffer
+
+    def lift(self) -> None:
+        buffer, transactions = self.laid, self.transactions
+        if buffer is None:
+            return
+        layer = buffer.layer
+        assert layer is not None
+        buffer.writes = {entry: Before(entry.value, entry.note) for entry in layer.undo}
+        layer.trace(buffer.watch.footprint)
+        transactions.watches.append(buffer.watch)
+        transactions.discard(layer)
+        if layer.extras is not None:
+            layer.extras.memos = {}
+            layer.extras.dropped = []
+        self.laid = None
+
+    def spoil(self) -> ConflictError:
+        """Another commit has touched the laid one, which cannot start again."""
+        assert self.laid is not None
+        self.laid.watch.touched = True
+        self.lift()
+        return conflict()
+
+    def take(self) -> Transaction:
+        """End the laid one as a detached transaction, leaving its layer for the caller to close."""
+        assert self.laid is not None and self.laid.layer is not None
+        layer = self.laid.layer
+        self.laid.ended = True
+        self.laid = None
+        return layer
+
+    def drop(self, buffer: Buffer) -> None:
+        if self.laid is buffer:
+            self.lift()
+        if buffer.watch in self.transactions.watches:
+            self.transactions.watches.remove(buffer.watch)
+        buffer.ended = True
+        buffer.writes = {}
+
+
+def conflict() -> ConflictError:
+    return ConflictError(
+        "Another commit changed what this transaction read, so nothing was written. "
+        "Try it again, or use rt.transact(fn), which does."
+    )

@@ -1,0 +1,107 @@
+"""What `rt.graph()` and `rt.why()` tell. Nothing here runs a node, or shows a value."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from quiesce._addresses import Address
+from quiesce._engine import Engine
+from quiesce._errors import MissingError
+from quiesce._values import UNLOADED, Failure
+from quiesce.scheduler.node import BUSY, COMPUTATION, CURRENT, HANDLER, Node, Read
+from quiesce.scheduler.surface import all_reads, suppliers, upstream
+
+
+def graph(engine: Engine) -> list[dict[str, Any]]:
+    nodes = list(engine.registry.nodes)
+    live = upstream([node for node in nodes if node.live])
+    return [_describe(node, node in live or node.kind is HANDLER) for node in nodes]
+
+
+def _describe(node: Node, live: bool) -> dict[str, Any]:
+    reads = all_reads(node)
+    writes = [str(Address(each.id, path)) for each, path in node.regions or [] if not each.producer]
+    return {
+        "name": node.name,
+        "kind": node.kind,
+        "piece": node.piece,
+        "status": _status(node),
+        "live": live,
+        "reads": list(dict.fromkeys(str(read.address()) for read in reads)),
+        "writes": writes,
+        "inputs": list(dict.fromkeys(each.name for read in reads for each in suppliers(read))),
+        "parent": None if node.parent is None else node.parent.name,
+        "options": dict(node.options),
+        "resume": _resume(node),
+    }
+
+
+def _status(node: Node) -> str:
+    if node.held:
+        return "gated"
+    if node.status == BUSY:
+        return "running"
+    if node.status == CURRENT or node.kind is HANDLER:
+        return "failed" if type(node.value) is Failure else "current"
+    return "new" if node.must_run and node.value is UNLOADED else "stale"
+
+
+def _resume(node: Node) -> str:
+    """Whether it can resume after a restart, and if not then why."""
+    if node.kind is not COMPUTATION:
+        return f"no: {node.kind}s always run afresh"
+    if node.anonymous:
+        return "no: it is anonymous; give it a name="
+    if node.fresh:
+        return "not known until it is first demanded"
+    if node.stored is None:
+        return "no: its store is private"
+    if isinstance(node.stored.fingerprint, str):
+        return f"no: {node.stored.fingerprint}"
+    if node.children is not None:
+        return "no: it declares children"
+    if any(each.anonymous for read in all_reads(node) for each in suppliers(read)):
+        return "no: it reads an anonymous computation"
+    return "resumed" if node.stored.resumed else "yes"
+
+
+def why(engine: Engine, name: str) -> list[dict[str, Any]]:
+    """From a node back to the write that started it all, one step for each run on the way."""
+    node = engine.registry.computations.get(name)
+    if node is None:
+        node = next((each for each in reversed(engine.registry.nodes) if each.name == name), None)
+    if node is None:
+        raise MissingError(f"There is no node named {name!r}. rt.graph() lists them.")
+    chain: list[dict[str, Any]] = []
+    seen: set[Node] = set()
+    while node is not None and node not in seen:
+        seen.add(node)
+        cause = node.cause
+        changed = None if cause is None else str(_narrowest(node, cause))
+        chain.append({"node": node.name, "changed": changed, "reason": _reason(node, changed)})
+        node = None if cause is None else _author(node, cause)
+    return chain
+
+
+def _reason(node: Node, changed: str | None) -> str:
+    if changed is not None:
+        return f"{changed} changed"
+    if node.stored is not None and node.stored.resumed:
+        return "it resumed, and has not run"
+    return "it has not run" if node.must_run and node.value is UNLOADED else "its first run"
+
+
+def _narrowest(node: Node, cause: Read) -> Address:
+    entry = node.change
+    if entry is not None and entry.document is cause.document and not cause.path:
+        name, path = cause.address()
+        return Address(name, (*path, *entry.address().path))
+    return cause.address()
+
+
+def _author(node: Node, cause: Read) -> Node | None:
+    document = cause.document
+    if document is None or document.producer is not None:
+        return cause.source if document is None else document.producer
+    path = _narrowest(node, cause).path
+    return (document.rows.get(path[0], document.head) if path else document.head).writer

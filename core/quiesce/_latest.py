@@ -1,0 +1,63 @@
+"""A cell's values as an asynchronous iterator."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from quiesce._handles import Subscription
+from quiesce._values import Failure
+
+if TYPE_CHECKING:
+    from quiesce._declarations import Declarations
+
+T = TypeVar("T")
+
+
+async def latest_values(
+    get: Callable[[], T],
+    subscribe: Callable[[Callable[[], None]], Subscription],
+    home: Declarations,
+) -> AsyncIterator[T]:
+    """Yield what an effect gets, dropping all but the latest, until the runtime closes."""
+    loop = asyncio.get_running_loop()
+    ready = asyncio.Event()
+    latest: list[Any] = []
+
+    def keep(values: list[Any]) -> None:
+        latest[:] = values or latest
+        ready.set()
+
+    def post(*values: Any) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(keep, list(values))
+
+    def effect() -> None:
+        try:
+            post(get())
+        except Exception as error:
+            if home.engine.replica.doom is not None:
+                raise
+            post(Failure(error))
+
+    async def unsubscribe() -> None:
+        with suppress(Exception):  # it was raised to the consumer
+            await asyncio.to_thread((await subscribing).cancel)
+
+    subscribing = asyncio.ensure_future(asyncio.to_thread(subscribe, effect))
+    home.on_close.append(post)
+    try:
+        await asyncio.shield(subscribing)
+        while latest or not home.engine.closed:
+            if not latest:
+                await ready.wait()
+                ready.clear()
+            elif type(value := latest.pop()) is Failure:
+                raise value.exception()
+            else:
+                yield value
+    finally:
+        home.on_close.remove(post)
+        await asyncio.shield(unsubscribe())

@@ -1,0 +1,125 @@
+"""Opening a runtime: plugins, then settings, then the store."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterable
+from typing import Any, Final
+
+from quiesce import _config, _entry_points
+from quiesce._addresses import Link, Path
+from quiesce._clock import Clock, SystemClock
+from quiesce._declarations import Declarations
+from quiesce._driver import Driver
+from quiesce._engine import Engine
+from quiesce._errors import ConfigError
+from quiesce._gate import Gate
+from quiesce._hooks import Hooks
+from quiesce._host import Host
+from quiesce._leases import Renewer
+from quiesce._lifetime import Lifetime
+from quiesce._runtime import Runtime
+from quiesce._views import view_of
+from quiesce._waits import Waits
+from quiesce.backend import Backend
+from quiesce.events.serving import Events
+
+log: Final = logging.getLogger("quiesce")
+
+
+def open(
+    store: str | os.PathLike[str] | Backend | None = None,
+    *,
+    space: str | None = None,
+    clock: Clock | None = None,
+    plugins: Iterable[object] = (),
+    **settings: Any,
+) -> Runtime:
+    """Open a runtime on a store: a path, a URL, or what the configuration names."""
+    if clock is not None and not callable(getattr(clock, "now", None)):
+        raise ConfigError(f"clock= needs an object with a now() method, not {clock!r}.")
+    hooks, failures = _load_plugins(plugins)
+    defaults = dict(_config.DEFAULTS)
+    for claimed in hooks.manager.hook.quiesce_settings():
+        defaults = {**claimed, **defaults}
+    values, origins = _config.resolve({"store": store, "space": space, **settings}, defaults, failures)
+    watcher = _entry_points.choose(_entry_points.WATCHERS, values["intent_watcher"], "intent watcher")
+    backend = _connect(values, origins["store"])
+    try:
+        return _assemble(backend, clock or SystemClock(), hooks, failures, values, watcher)
+    except BaseException:
+        backend.close()
+        raise
+
+
+def _load_plugins(given: Iterable[object]) -> tuple[Hooks, dict[str, str]]:
+    hooks = Hooks()
+    installed = _entry_points.load_all(_entry_points.HOOKS)
+    failures = dict(installed.failures)
+    for name, plugin in installed.loaded.items():
+        try:
+            hooks.register(plugin, name)
+        except ConfigError as error:
+            failures[name] = str(error)
+            log.warning("%s", error)
+    for plugin in given:
+        if isinstance(plugin, str):
+            _entry_points.choose(_entry_points.HOOKS, plugin, "plugin")
+            if plugin in failures:
+                raise ConfigError(failures[plugin])
+        elif not hooks.manager.is_registered(plugin):
+            hooks.register(plugin)
+    return hooks, failures
+
+
+def _connect(values: dict[str, Any], origin: str) -> Backend:
+    """Open the store, and leave only a name for it that is safe to show among the settings."""
+    store = values["store"]
+    if isinstance(store, Backend):
+        values["store"] = type(store).__name__
+        return store
+    url = _config.store_url(store, origin)
+    values["store"] = _config.without_password(url)
+    scheme = _config.without_password(url).partition("://")[0]
+    backend: Backend = _entry_points.choose(_entry_points.BACKENDS, scheme, "store scheme")(
+        url, values["space"]
+    )
+    log.info("Using the store %s, space %r, chosen by %s.", values["store"], values["space"], origin)
+    return backend
+
+
+def _gates() -> dict[str, type[Gate]]:
+    return _entry_points.load_all(_entry_points.GATES).loaded
+
+
+def _assemble(
+    backend: Backend,
+    clock: Clock,
+    hooks: Hooks,
+    failures: dict[str, str],
+    settings: dict[str, Any],
+    watcher: Any,
+) -> Runtime:
+    def link(document: str, path: Path) -> Link:
+        return home.link(document, path)
+
+    engine = Engine(backend, clock, hooks, link, _gates, failures, settings["check_idempotent"])
+    engine.transactions.view = lambda layer: view_of(engine, layer)
+    engine.replica.cursor = backend.load(()).cursor
+    engine.replica.report_all = hooks.committed is not None
+    waits = Waits(engine)
+    options = [name for names in hooks.manager.hook.quiesce_options() for name in names]
+    home = Declarations(waits, options, failures)
+    renewer = Renewer(backend)
+    host = Host(home, renewer, settings)
+    events = Events(host, watcher)
+    lifetime = Lifetime(Driver(waits), renewer, home.on_close)
+    runtime = engine.runtime = Runtime(host, events, lifetime)
+    try:
+        hooks.manager.hook.quiesce_opened(runtime=runtime)
+        engine.locked(engine.requirements.open)
+    except BaseException:
+        runtime.close()
+        raise
+    return runtime

@@ -1,0 +1,61 @@
+"""The layer beneath all others, whose writes show in this runtime and never reach the store."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import Final, TypeVar
+
+from quiesce._transactions import Restart, Transactions
+from quiesce.scheduler.execute import Runner
+from quiesce.scheduler.node import Node
+
+log: Final = logging.getLogger("quiesce")
+
+T = TypeVar("T")
+
+
+class Speculation:
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self.transactions: Transactions = runner.transactions
+        self.watch = runner.transactions.overlay_watch
+        # Makes the speculative writes again, on confirmed state.
+        self.rebuild: Callable[[], object] | None = None
+
+    def apply(self, fn: Callable[[], T], node: Node | None) -> T:
+        """Call `fn` in a transaction that goes into the overlay. Nothing may be open."""
+        transactions = self.transactions
+        transactions.lay_overlay()
+        layer = transactions.begin(node, None)
+        layer.speculative = True
+        try:
+            result = fn()
+        except BaseException:
+            layer.trace(self.watch.footprint)  # it may fare better on another state
+            transactions.discard(layer)
+            raise
+        transactions.close(layer)
+        return result
+
+    def refresh(self) -> None:
+        """Build the overlay again, since the state beneath it has moved. Nothing may be open."""
+        transactions = self.transactions
+        while self.watch.touched:
+            transactions.drop_overlay()
+            self.watch.touched = False
+            try:
+                if self.rebuild is not None:
+                    self.rebuild()
+            except Restart:
+                self.watch.touched = True
+            except Exception:
+                log.exception("The overlay could not be built again, so it may lack some echoes.")
+            finally:
+                transactions.replica.doom = None
+        if transactions.overlay is None:
+            refused = self.runner.refused
+            self.runner.refused = {}
+            for node in refused:
+                node.must_run = True
+                transactions.marking.invalidate(node)

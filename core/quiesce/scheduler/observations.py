@@ -1,0 +1,90 @@
+"""Observations: the stored record of what a computation read, and what its result was."""
+
+from __future__ import annotations
+
+from typing import Any, Final
+from zlib import crc32
+
+from msgspec import MsgspecError, Struct, msgpack
+
+_FORMAT: Final = b"\x01"
+VOID: Final = b"\x00"
+"""Starts a row that stands where an observation would, and vouches for nothing."""
+
+
+class Observed(Struct, array_like=True, omit_defaults=True, gc=False):
+    """One read. With no document, the path starts with the name of a computation."""
+
+    document: str | None
+    path: tuple[str | int, ...]
+    depth: int
+    digest: bytes
+    # For a read of part of a result: the digest of all of it, which spares loading it.
+    whole: bytes = b""
+
+
+class Observation(Struct, array_like=True, omit_defaults=True):
+    fingerprint: bytes
+    # Its reads of stored data were current as of this commit. 0 if that is not known.
+    sequence: int
+    result: bytes
+    reads: list[Observed]
+    gates: dict[str, Any] | None = None
+
+
+_decode: Final = msgpack.Decoder(Observation).decode
+
+
+def document_of(piece: str) -> str:
+    return "$observations/" + piece
+
+
+def pack(observation: Observation) -> bytes:
+    body = msgpack.encode(observation)
+    return _FORMAT + crc32(body).to_bytes(4, "big") + body
+
+
+def unpack(data: bytes | None) -> Observation | None:
+    """None for a row that is missing, void, damaged, or of another format."""
+    if data is None or data[:1] != _FORMAT:
+        return None
+    body = data[5:]
+    if crc32(body) != int.from_bytes(data[1:5], "big"):
+        return None
+    try:
+        return _decode(body)
+    except (MsgspecError, ValueError):
+        return None
+
+
+class Digested:
+    """What a resumed node saw, in place of the value."""
+
+    __slots__ = ("observed", "reloads", "sequence")
+
+    def __init__(self, observed: Observed, sequence: int, reloads: int) -> None:
+        self.observed = observed
+        self.sequence = sequence
+        # After a reload, the store may have used that sequence number for another commit.
+        self.reloads = reloads
+
+
+class Stored:
+    """How a named computation stands to its rows in the store."""
+
+    __slots__ = ("digest", "fingerprint", "ran_at", "resumed", "tentative", "trusted", "version")
+
+    def __init__(self, fingerprint: bytes | str) -> None:
+        # Or the reason why it has none.
+        self.fingerprint = fingerprint
+        self.resumed = False
+        # Of its present result, once that is needed.
+        self.digest: bytes | None = None
+        # Of its observation, when this process last read or wrote that.
+        self.version = 0
+        # The last commit that it had seen when it last ran.
+        self.ran_at = 0
+        # Whether it last ran on writes that had not committed.
+        self.tentative = False
+        # False once the stored result has been found not to match its observation.
+        self.trusted = True

@@ -1,0 +1,211 @@
+"""A pass: everything that is due when an outermost call ends."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any, Final
+
+from quiesce._addresses import Link
+from quiesce._clock import BACKGROUND
+from quiesce._commits import Backoff
+from quiesce._errors import StoreError
+from quiesce._observe import observe_notes
+from quiesce._reads import Reads
+from quiesce._speculation import Speculation
+from quiesce._subscriptions import Subscriptions
+from quiesce._transactions import Restart
+from quiesce._values import same
+from quiesce.scheduler.node import CURRENT, STALE, WAITING, Node
+from quiesce.scheduler.write_behind import WriteBehind
+
+log: Final = logging.getLogger("quiesce")
+
+_STALL_SECONDS: Final = 0.5
+_serial: Final = attrgetter("serial")
+
+
+class Passes:
+    def __init__(
+        self,
+        reads: Reads,
+        subscriptions: Subscriptions,
+        speculation: Speculation,
+        write_behind: WriteBehind,
+    ) -> None:
+        self.reads = reads
+        self.settler = reads.settler
+        self.replica = reads.replica
+        self.marking = reads.marking
+        self.transactions = reads.transactions
+        self.gates = reads.settler.gates
+        self.feedback = reads.settler.feedback
+        self.resume = reads.settler.resume
+        self.subscriptions = subscriptions
+        self.speculation = speculation
+        self.write_behind = write_behind
+        # Due nodes that the store failed. The next pass tries them again.
+        self.stalled: list[Node] = []
+
+    def unprepared(self) -> bool:
+        replica, marking = self.replica, self.marking
+        return bool(
+            replica.changed
+            or replica.reports
+            or self.transactions.deferred
+            or marking.muted
+            or marking.gated
+        )
+
+    def prepare(self) -> None:
+        """Do what comes after changes are dispatched and before any node runs."""
+        while self.unprepared():
+            if self.replica.changed:
+                self.transactions.dispatch()
+            elif self.replica.reports:
+                self.subscriptions.deliver()
+            elif self.transactions.deferred:
+                self._run_deferred()
+            elif self.marking.muted:
+                self._absorb(self.marking.muted.pop())
+            else:
+                self.gates.arm()
+
+    def ready(self) -> None:
+        """Prepare for nodes to run or be read: the overlay must be whole too."""
+        self.prepare()
+        while self.speculation.watch.touched:
+            self.speculation.refresh()
+            self.prepare()
+
+    def _run_deferred(self) -> None:
+        deferred: list[Callable[[], object]] = self.transactions.deferred
+        self.transactions.deferred = []
+        deferred.reverse()
+        try:
+            while deferred:
+                try:
+                    deferred.pop()()
+                except Exception:
+                    log.exception("Deferred work raised.")
+                finally:
+                    self.replica.doom = None
+        finally:
+            self.transactions.deferred[:0] = deferred[::-1]
+
+    def _absorb(self, node: Node) -> None:
+        """Let a sink take its own group's writes as seen, without running it."""
+        if node.status != STALE:
+            return
+        node.status = CURRENT
+        try:
+            for read in node.reads:
+                seen: Any
+                if read.source is not None:
+                    seen = self.reads.result(read.source, read.path, read.depth)
+                    note = read.source.note
+                else:
+                    assert read.document is not None
+                    seen = self.reads.data(read.document, read.path, read.depth)
+                    note = observe_notes(read.document, read.path, read.depth)
+                relinked = isinstance(seen, Link) or isinstance(read.seen, Link)
+                if relinked and not same(seen, read.seen):
+                    self.marking.invalidate(node)  # only a run finds what it reads now
+                    return
+                read.seen, read.note = seen, note
+        except (Restart, StoreError):
+            self.replica.doom = None
+            self.marking.invalidate(node)
+
+    def run(self) -> None:
+        marking = self.marking
+        if self.stalled:
+            marking.due += self.stalled
+            self.stalled = []
+        while True:
+            self.ready()
+            if marking.due:
+                batch = marking.due
+                marking.due = []
+            elif marking.late:
+                batch = marking.late
+                marking.late = []
+            elif not self._publish():
+                break
+            else:
+                continue
+            self._visit_all(batch)
+        if self.feedback.writes:
+            self.feedback.end_pass()
+        if len(self.replica.spare) > self.replica.sweep_at and not self.replica.layers:
+            self.replica.sweep([watch.footprint for watch in self.transactions.watches])
+
+    def _publish(self) -> bool:
+        """Store published results, and say whether that left anything to do."""
+        if not self.resume.unpublished:
+            return False
+        try:
+            self.write_behind.flush(self.resume.unpublished)
+        except StoreError as error:
+            log.warning("Published results could not be stored, and will be later: %s", error)
+            self.resume.unpublished.clear()
+        return self.unprepared() or bool(self.marking.due)
+
+    def _visit_all(self, batch: list[Node]) -> None:
+        if len(batch) > 1:
+            batch.sort(key=_serial)
+        watch = self.speculation.watch
+        index = 0
+        self.settler.live = True
+        try:
+            while index < len(batch):
+                node = batch[index]
+                if node.parent is not None:
+                    self._visit_ancestors(node)
+                self._visit(node)
+                index += 1
+                if watch.touched or self.unprepared():
+                    self.ready()
+        except BaseException:
+            self.marking.due += batch[index:]
+            raise
+        finally:
+            self.settler.live = False
+
+    def _visit_ancestors(self, node: Node) -> None:
+        ancestors: list[Node] = []
+        while node.parent is not None:
+            node = node.parent
+            ancestors.append(node)
+        while ancestors:
+            self._visit(ancestors.pop())
+
+    def _visit(self, node: Node) -> None:
+        backoff: Backoff | None = None
+        node.postponed = False
+        while (node.status == STALE or node.status == WAITING) and not node.held:
+            try:
+                self.settler.settle(node, False)
+                return
+            except Restart:
+                backoff = backoff or Backoff()
+                if not backoff.pause():
+                    self._stall(node, "other commits kept changing what it read")
+                    return
+            except StoreError as error:
+                self._stall(node, str(error))
+                return
+            finally:
+                self.replica.doom = None
+            self.ready()
+
+    def _stall(self, node: Node, reason: str) -> None:
+        log.warning("%r could not run, and will be tried again: %s", node.name, reason)
+        marking, timers = self.marking, self.gates.timers
+        if not self.stalled:
+            timers.at(timers.clock.now() + _STALL_SECONDS, tuple, BACKGROUND)
+        # Whatever it was waiting for has been queued again too, and would fail the same way.
+        self.stalled += [node, *marking.due, *marking.late]
+        marking.due = []
+        marking.late = []
