@@ -53,7 +53,9 @@ class TransactionBlock:
         except Restart:
             if nested:
                 raise
-            raise (conflict() if engine.detachments.laid is None else engine.detachments.spoil()) from None
+            raise (
+                conflict() if engine.detachments.laid is None else engine.detachments.spoil()
+            ) from None
         finally:
             if not nested:
                 engine.replica.doom = None

@@ -18,6 +18,8 @@ BACKGROUND: Final = 0
 """Housekeeping, which no wait cares about."""
 EXPECTED: Final = 1
 """Work that a wait may need, so that it jumps a manual clock there."""
+AWAITED: Final = 2
+"""The same, and `idle()` waits for it too."""
 
 
 class Clock(Protocol):

@@ -70,7 +70,9 @@ class Declarations:
     def _start_storing(self) -> None:
         engine = self.engine
         engine.resume.enable()
-        engine.transactions.deferred.append(lambda: engine.write_behind.flush(engine.resume.unsaved))
+        engine.transactions.deferred.append(
+            lambda: engine.write_behind.flush(engine.resume.unsaved)
+        )
 
     def _document(self, name: str) -> Document:
         return self.engine.replica.document(name)
@@ -187,7 +189,9 @@ class Declarations:
         def declare() -> Computed[Any]:
             node = self.node(COMPUTATION, piece, fn, name, options)
             if publish and node.anonymous:
-                raise ConfigError("A lambda is never stored unless it has a name=, so cannot publish.")
+                raise ConfigError(
+                    "A lambda is never stored unless it has a name=, so cannot publish."
+                )
             node.schema = schema
             node.version = version
             node.published = bool(publish)
@@ -207,7 +211,9 @@ class Declarations:
         found: dict[tuple[Document, Path], None] = {}
         for cell in surface:
             if cell._id == RESULTS:
-                raise ConfigError(f"{cell!r} is read-only, so no node can declare that it writes it.")
+                raise ConfigError(
+                    f"{cell!r} is read-only, so no node can declare that it writes it."
+                )
             seen: Any = cell
             trail = Trail()
             while isinstance(seen, Link) and seen._id != RESULTS:
@@ -244,7 +250,9 @@ def cells(given: Any, option: str) -> list[Cell[Any]]:
     found = [given] if isinstance(given, Cell) or not isinstance(given, Iterable) else list(given)
     for each in found:
         if not isinstance(each, Cell):
-            raise ConfigError(f"{option}= takes cells, as in {option}=[rt.cell(id)], not {given!r}.")
+            raise ConfigError(
+                f"{option}= takes cells, as in {option}=[rt.cell(id)], not {given!r}."
+            )
     return found
 
 

@@ -84,6 +84,10 @@ class Engine:
         # What the hook `quiesce_pass_finished` is given.
         self.runtime: Any = None
 
+    def held(self) -> bool:
+        """Whether this thread is in a call."""
+        return self.owner == get_ident()
+
     def inside(self) -> bool:
         """Whether this thread is in a run or a transaction."""
         transactions = self.transactions

@@ -38,7 +38,9 @@ def choose(group: str, name: str, what: str) -> Any:
     except Exception as error:
         if name not in names(group):
             known = ", ".join(names(group))
-            raise ConfigError(f"There is no {what} {name!r}. The known ones are: {known}.") from None
+            raise ConfigError(
+                f"There is no {what} {name!r}. The known ones are: {known}."
+            ) from None
         raise ConfigError(f"The {what} {name!r} failed to load: {_cause(error)}") from error
 
 

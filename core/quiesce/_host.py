@@ -161,7 +161,9 @@ class Host:
         engine = self._engine
         if engine.inside():
             raise UsageError("speculate() cannot be called inside a run or a transaction.")
-        return engine.call(lambda: engine.speculation.apply(fn, None if node is None else node._node))
+        return engine.call(
+            lambda: engine.speculation.apply(fn, None if node is None else node._node)
+        )
 
     def drop_overlay(self) -> None:
         """Have the overlay emptied and built again before it is next read."""
@@ -259,7 +261,9 @@ class Host:
         engine = self._engine
         engine.call(lambda: engine.transactions.deferred.append(action), False)
 
-    def call_at(self, due: float, action: Callable[[], object], *, background: bool = False) -> Timer:
+    def call_at(
+        self, due: float, action: Callable[[], object], *, background: bool = False
+    ) -> Timer:
         """Defer an action until a time on the runtime's clock. Waits jump a manual clock to it,
         unless it is in the background."""
         engine = self._engine

@@ -26,6 +26,8 @@ class Ledger:
         self.writers: list[Node] = []
         self.leases: list[tuple[str, str]] = []
         self.on_commit: list[Callable[[], object]] = []
+        # The events that a speculative one would have sent.
+        self.sent: list[Any] = []
 
     def absorb(self, inner: Ledger, kept: bool) -> None:
         """Take over from a nested transaction. What a discarded one read still counts."""
@@ -38,6 +40,7 @@ class Ledger:
             self.writers.extend(inner.writers)
             self.leases.extend(inner.leases)
             self.on_commit.extend(inner.on_commit)
+            self.sent.extend(inner.sent)
 
 
 class Transaction:
@@ -62,6 +65,8 @@ class Transaction:
         self.polled = True
         # Whether it goes into the overlay instead of the store.
         self.speculative = False
+        # False if it never commits, or only records that another was refused.
+        self.refusable = True
         # The annotations for its node's result.
         self.note: Any = None
         # The public object that stands for it, once there is one.

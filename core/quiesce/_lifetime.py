@@ -21,7 +21,9 @@ log: Final = logging.getLogger("quiesce")
 
 
 class Lifetime:
-    def __init__(self, driver: Driver, renewer: Renewer, on_close: list[Callable[[], object]]) -> None:
+    def __init__(
+        self, driver: Driver, renewer: Renewer, on_close: list[Callable[[], object]]
+    ) -> None:
         self.on_close = on_close
         self.driver = driver
         self.waits = driver.waits

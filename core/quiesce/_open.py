@@ -43,8 +43,12 @@ def open(
     defaults = dict(_config.DEFAULTS)
     for claimed in hooks.manager.hook.quiesce_settings():
         defaults = {**claimed, **defaults}
-    values, origins = _config.resolve({"store": store, "space": space, **settings}, defaults, failures)
-    watcher = _entry_points.choose(_entry_points.WATCHERS, values["intent_watcher"], "intent watcher")
+    values, origins = _config.resolve(
+        {"store": store, "space": space, **settings}, defaults, failures
+    )
+    watcher = _entry_points.choose(
+        _entry_points.WATCHERS, values["intent_watcher"], "intent watcher"
+    )
     backend = _connect(values, origins["store"])
     try:
         return _assemble(backend, clock or SystemClock(), hooks, failures, values, watcher)
@@ -85,7 +89,9 @@ def _connect(values: dict[str, Any], origin: str) -> Backend:
     backend: Backend = _entry_points.choose(_entry_points.BACKENDS, scheme, "store scheme")(
         url, values["space"]
     )
-    log.info("Using the store %s, space %r, chosen by %s.", values["store"], values["space"], origin)
+    log.info(
+        "Using the store %s, space %r, chosen by %s.", values["store"], values["space"], origin
+    )
     return backend
 
 

@@ -85,7 +85,12 @@ class Piece:
 
     @overload
     def effect(
-        self, fn: Callable[[], object], *, name: str | None = None, reads: Cells = (), **options: Any
+        self,
+        fn: Callable[[], object],
+        *,
+        name: str | None = None,
+        reads: Cells = (),
+        **options: Any,
     ) -> Subscription: ...
     @overload
     def effect(

@@ -155,6 +155,15 @@ class Replica:
             self.doom = error
             raise
 
+    def scan(self, document: str | None) -> set[str]:
+        """Every stored key of a document, or every document's id."""
+        page = self.backend.scan(document)
+        names = set(page.names)
+        while page.next is not None:
+            page = self.backend.scan(document, page.next)
+            names.update(page.names)
+        return names
+
     def _align(self, snapshot: Snapshot) -> bool:
         if snapshot.cursor == self.cursor:
             return True

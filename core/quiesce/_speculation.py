@@ -29,6 +29,7 @@ class Speculation:
         transactions.lay_overlay()
         layer = transactions.begin(node, None)
         layer.speculative = True
+        layer.refusable = False
         try:
             result = fn()
         except BaseException:

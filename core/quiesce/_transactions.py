@@ -44,6 +44,8 @@ class Transactions:
         # How many explicit transactions are open. While any is, gates hold nothing back.
         self.strict = 0
         self.explicit_count = 0
+        # Whether a handler is running that would rather wait for a gate than force it.
+        self.may_park = False
         # The overlay's layer, beneath all others, while it has one, and what that rests on.
         self.overlay: Transaction | None = None
         self.overlay_watch = Watch()
@@ -98,7 +100,7 @@ class Transactions:
             layer.unit = False
             layer.node = outer.node
             layer.group = outer.group if group is None else group
-        else:
+        elif node is None:
             self.explicit_count += 1
         self.strict += 1
         return layer
@@ -107,6 +109,7 @@ class Transactions:
         layer = self.top = Transaction(self.top, node, group)
         if layer.parent is not None:
             layer.speculative = layer.parent.speculative
+            layer.refusable = not layer.speculative
         self.replica.layers.append(layer)
         return layer
 
@@ -161,7 +164,7 @@ class Transactions:
             view = self.view(layer)
             if probe(transaction=view) and prepare is not None:
                 prepare(transaction=view)
-        if hooks.before_commit is not None and layer.undo and not layer.speculative:
+        if hooks.before_commit is not None and layer.undo and layer.refusable:
             hooks.before_commit(transaction=self.view(layer))
 
     def _holder(self, layer: Transaction) -> Transaction | None:

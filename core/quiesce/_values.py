@@ -82,7 +82,7 @@ def _same_dict(left: Any, right: Any) -> bool:
 def _same_list(left: Any, right: Any) -> bool:
     if len(left) != len(right):
         return False
-    for item, other in zip(left, right):  # noqa: B905, SIM110
+    for item, other in zip(left, right):  # noqa: B905
         if item is not other and not same(item, other):
             return False
     return True

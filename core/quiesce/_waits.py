@@ -61,6 +61,11 @@ class Waits:
             self.engine.passes.run()
         return soonest
 
+    def serve_once(self) -> bool:
+        """Stand in for a driver for one turn, and say whether there is more to do at once."""
+        engine = self.engine
+        return engine.call(lambda: not engine.driven and self.serve() <= 0, False)
+
     def rest(self) -> None:
         with self.engine.lock:
             if not self.engine.driven and not self.waiting:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence, Set, ValuesView
 from contextlib import suppress
 from typing import Any
 
+from quiesce._addresses import Address
 from quiesce._errors import InvalidValueError
 from quiesce._frozen import FrozenDict, FrozenList
 from quiesce._schemas.scalars import from_text, to_text
@@ -74,6 +75,12 @@ class DictOf(Schema):
         if not isinstance(encoded, dict):
             return encoded
         return {step: keep(self._values, item, stored.get(step)) for step, item in encoded.items()}
+
+    def load_keys(self, steps: Any, where: Address) -> list[Any]:
+        try:
+            return list(steps if self._text_keys else map(self._decode_key, steps))
+        except Misfit as misfit:
+            raise misfit.at(where) from None
 
     def _encode_key(self, key: Any) -> str:
         if self._keys is ANY and not isinstance(key, str):

@@ -62,6 +62,10 @@ class Schema:
         """The step of a stored path (str or int) for what the user wrote in `cell[key]`."""
         return key
 
+    def load_keys(self, steps: Any, where: Address) -> list[Any]:
+        """The user's keys for the stored ones of a dict."""
+        return list(steps)
+
     def default(self, key: Any) -> Any:
         """The frozen form of a field's default, or ABSENT."""
         return ABSENT

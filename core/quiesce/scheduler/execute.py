@@ -63,7 +63,7 @@ class Runner:
         node.fallback = None
         former = None if node.children is None else self.registry.disown(node)
         timed = node.gating is not None or self.hooks.watch_runs
-        started = self._started(node) if timed else 0.0
+        started = self.started(node) if timed else 0.0
         self.visit(node)
         self.runs += 1
         self.depth += 1
@@ -88,7 +88,7 @@ class Runner:
         except BaseException as stop:
             self._abort(node, former)
             if timed:
-                self._finished(node, started, stop)
+                self.finished(node, started, stop)
             raise
         finally:
             transactions.reader = node.caller
@@ -99,7 +99,7 @@ class Runner:
             for each in former:
                 self.registry.end(each)
         if timed:
-            self._finished(node, started, value.error if type(value) is Failure else None)
+            self.finished(node, started, value.error if type(value) is Failure else None)
             if node.gating is not None:
                 self.gates.ran(node, started)
 
@@ -207,12 +207,12 @@ class Runner:
                 read.seen = observe(self.replica, read.document, read.path, read.depth)
                 read.note = observe_notes(read.document, read.path, read.depth)
 
-    def _started(self, node: Node) -> float:
+    def started(self, node: Node) -> float:
         if self.hooks.run_started is not None and node.handle is not None:
             self.hooks.run_started(node=node.handle)
         return self.gates.timers.clock.now()
 
-    def _finished(self, node: Node, started: float, error: BaseException | None) -> None:
+    def finished(self, node: Node, started: float, error: BaseException | None) -> None:
         if self.hooks.run_finished is not None and node.handle is not None:
             seconds = self.gates.timers.clock.now() - started
             self.hooks.run_finished(node=node.handle, seconds=seconds, error=error)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
 
-from quiesce._clock import BACKGROUND, EXPECTED, TICK, Timer, Timers
+from quiesce._clock import AWAITED, BACKGROUND, EXPECTED, TICK, Timer, Timers
 from quiesce._errors import ConfigError
 from quiesce._frozen import FrozenDict
 from quiesce._gate import Gate
@@ -184,7 +184,9 @@ class Gates:
 
     def awaited(self) -> bool:
         """Whether `idle()` has a gate to wait out: one that holds back something live."""
-        return any(self.will_release(node) and is_live(node) for node in self.waiting)
+        if any(self.will_release(node) and is_live(node) for node in self.waiting):
+            return True
+        return self.timers.first(AWAITED) < math.inf
 
     def will_release(self, node: Node) -> bool:
         """Whether a held node is worth waiting for."""

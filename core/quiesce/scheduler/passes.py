@@ -138,8 +138,9 @@ class Passes:
             self._visit_all(batch)
         if self.feedback.writes:
             self.feedback.end_pass()
-        if len(self.replica.spare) > self.replica.sweep_at and not self.replica.layers:
-            self.replica.sweep([watch.footprint for watch in self.transactions.watches])
+        if len(self.replica.spare) > self.replica.sweep_at:
+            watches = [*self.transactions.watches, self.speculation.watch]
+            self.replica.sweep([watch.footprint for watch in watches])
 
     def _publish(self) -> bool:
         """Store published results, and say whether that left anything to do."""

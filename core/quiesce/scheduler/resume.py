@@ -208,7 +208,9 @@ class Resume:
                 return True
             if (not read.path and read.depth == DEEP) or not self.load_result(source):
                 return False
-        return self._proves(read, view(descend(source.value, read.path, 0), read.depth), source.note)
+        return self._proves(
+            read, view(descend(source.value, read.path, 0), read.depth), source.note
+        )
 
     def _proves(self, read: Read, seen: Any, note: Any) -> bool:
         if digest_or_none(seen, note) != read.seen.observed.digest:

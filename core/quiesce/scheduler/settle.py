@@ -41,6 +41,13 @@ class Postpone(BaseException):
         self.index = index
 
 
+class Park(BaseException):
+    """Unwinds a handler that read a computation which a gate is holding."""
+
+    def __init__(self, until: float) -> None:
+        self.until = until
+
+
 class Settler:
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
@@ -62,6 +69,9 @@ class Settler:
         if not node.held:
             return True
         if self.transactions.strict and not self.gates.in_backoff(node):
+            if self.transactions.may_park and self.gates.will_release(node):
+                self.replica.doom = Park(self.gates.eligible_at(node))
+                raise self.replica.doom
             return True
         self.marking.accepted[node] = None
         return False

@@ -84,7 +84,9 @@ class WriteBehind:
         for node in nodes:
             keys.setdefault(node.piece, []).append("/" + node.name)
         queries = [Query(document_of(piece), names) for piece, names in keys.items()]
-        *loaded, results = self.replica.backend.load([*queries, Query(RESULTS, [HEAD_KEY])]).documents
+        *loaded, results = self.replica.backend.load(
+            [*queries, Query(RESULTS, [HEAD_KEY])]
+        ).documents
         rows = dict(zip(keys, [each.entries for each in loaded], strict=True))
 
         writes: list[Write] = []

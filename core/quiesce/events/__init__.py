@@ -1,0 +1,1 @@
+"""Events: streams, intents, and serving each event exactly once."""

@@ -1,0 +1,165 @@
+"""Intents: a sender's handle on one event."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Final, Generic, TypeVar
+
+from quiesce._addresses import Address
+from quiesce._errors import EventDropped, EventError, UsageError, WaitTimeoutError
+from quiesce.events.event import CONSEQUENCED, DROPPED, ERRORED, PENDING, Event, Status
+
+if TYPE_CHECKING:
+    from quiesce.events.streams import Stream
+
+R = TypeVar("R")
+
+# How often a coroutine that waits checks that there is still a driver.
+_CHECK_SECONDS: Final = 0.5
+
+
+class Intent(Generic[R]):
+    """One event's status and outcome. `await intent` is `result()` for asyncio."""
+
+    def __init__(self, stream: Stream[Any, R], id: str) -> None:
+        self.stream = stream.name
+        """The name of its stream."""
+        self.id = id
+        self._stream = stream
+        self._records = stream._records
+        self._desk = stream._desk
+        self._engine = stream._records.engine
+        self._settled = False
+        # Its finished entry, which is kept so that compaction cannot take the outcome away.
+        self._outcome: Event | None = None
+        self._callbacks: list[Callable[[], object]] = []
+
+    def _settle(self, event: Event | None) -> None:
+        self._settled = True
+        self._outcome = event or self._outcome
+        for callback in list(self._callbacks):
+            callback()
+
+    def _event(self) -> Event | None:
+        known = self._outcome
+        if known is not None and (known.status == CONSEQUENCED or self._engine.closed):
+            return known
+        return self._engine.call(lambda: self._records.peek(self.id)) or self._outcome
+
+    @property
+    def status(self) -> Status:
+        """One of "pending", "consequenced", "errored" and "dropped". One that is gone errored."""
+        event = self._event()
+        return ERRORED if event is None else event.status
+
+    @property
+    def reason(self) -> str | None:
+        """Why it errored or was dropped."""
+        event = self._event()
+        return self._gone() if event is None else event.reason
+
+    def result(self, timeout: float | None = None) -> R:
+        """Wait for the handler's return value. Raises EventError, EventDropped or TimeoutError."""
+        if not self._wait(lambda: False, timeout):
+            raise WaitTimeoutError(
+                f"The event {self.id!r} of {self.stream!r} was still pending after {timeout} s. "
+                "Is a runtime that has its handler being driven?"
+            )
+        return self._value()
+
+    def _wait(self, give_up: Callable[[], bool], timeout: float | None) -> bool:
+        waits = self._desk._waits
+        waits.refuse("result")
+        if self._follow():
+            return True
+        return waits.wait("result", lambda: self._settled or give_up(), timeout)
+
+    def _follow(self) -> bool:
+        """Have it watched, and say whether it has settled. A failure may have been retried."""
+        known = self._outcome
+        if known is None or (known.status != CONSEQUENCED and not self._engine.closed):
+            self._engine.call(lambda: self._desk._tracker.track(self, False, False))
+        return self._settled
+
+    def _value(self) -> R:
+        event = self._outcome
+        if event is None:
+            raise EventError(self._gone())
+        if event.status == DROPPED:
+            raise EventDropped(event.reason or "")
+        if event.status == ERRORED:
+            raise EventError(f"The event {self.id!r} of {self.stream!r} failed: {event.reason}")
+        schema = self._stream._result
+        where = Address(f"the result of {self.stream}")
+        value: R = event.result if schema is None else schema.load(event.result, where)
+        return value
+
+    def _gone(self) -> str:
+        return (
+            f"The stream {self.stream!r} has no event {self.id!r}: it has been compacted after "
+            "event_retention, or it was never committed."
+        )
+
+    def __await__(self) -> Generator[Any, None, R]:
+        return self._await().__await__()
+
+    async def _await(self) -> R:
+        loop, engine = asyncio.get_running_loop(), self._engine
+        settled = asyncio.Event()
+        ended = False
+
+        def post() -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(settled.set)
+
+        self._callbacks.append(post)
+        try:
+            await asyncio.to_thread(self._follow)
+            while not self._settled:
+                if engine.driven:
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(settled.wait(), _CHECK_SECONDS)
+                    settled.clear()
+                else:
+                    await asyncio.to_thread(self._wait, lambda: ended or engine.driven, None)
+        finally:
+            self._callbacks.remove(post)
+            ended = True
+            engine.wake()
+        return self._value()
+
+    def cancel(self) -> bool:
+        """Drop the event if it is still pending, and say whether it was."""
+
+        def drop() -> bool:
+            event = self._records.read(self.id)
+            if event is None or event.status != PENDING:
+                return False
+            self._records.mark(event, DROPPED, reason="cancelled")
+            self._records.note_finished([self.id])
+            return True
+
+        return self._engine.transact(drop)
+
+    def retry(self) -> bool:
+        """Make an errored or dropped event pending again, and say whether it was one."""
+
+        def requeue() -> bool:
+            event = self._records.read(self.id)
+            if event is None:
+                raise EventError(self._gone())
+            if event.status not in (ERRORED, DROPPED):
+                return False
+            if "damage" in event._record:
+                raise UsageError(f"{event._record['damage']} It cannot be retried.")
+            cleared = dict.fromkeys(["reason", "due", "expires", "tries"])
+            self._records.requeue(event, self._desk._next_order(), **cleared)
+            self._desk._after_commit(self, True)
+            return True
+
+        return self._engine.transact(requeue)
+
+    def __repr__(self) -> str:
+        return f"<Intent {self.stream} {self.id}>"
