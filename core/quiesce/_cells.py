@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, NoReturn, TypeVar, overlo
 
 from quiesce._addresses import RESULTS, Address, Link, Path
 from quiesce._documents import Document
+from quiesce._engine import Engine
 from quiesce._errors import InvalidValueError, MissingError, ReadOnlyError
 from quiesce._frozen import FrozenList
 from quiesce._handles import NodeHandle, Subscription
@@ -69,7 +70,7 @@ class Cell(Link, Generic[T]):
     def __init__(self, home: Declarations, document: Document, path: Path, shape: Shape) -> None:
         super().__init__(document.id, path)
         self._home = home
-        self._engine = home.engine
+        self._engine: Engine = home.engine
         self._document = document
         self._shape = shape
 

@@ -52,7 +52,7 @@ class Declarations:
             raise InvalidValueError(f"A document's id {problem}")
         if name.startswith("$") and not reserved:
             raise InvalidValueError(
-                f"The id {name!r} starts with $, which is reserved for results, streams and plugins."
+                f"The id {name!r} starts with $, which is kept for results, streams and plugins."
             )
         return Cell(self, self._document(name), (), _shape(Address(name), default, annotation))
 

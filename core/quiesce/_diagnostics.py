@@ -86,6 +86,8 @@ def why(engine: Engine, name: str) -> list[dict[str, Any]]:
 def _reason(node: Node, changed: str | None) -> str:
     if changed is not None:
         return f"{changed} changed"
+    if node.kind is HANDLER:
+        return "it handled an event"
     if node.stored is not None and node.stored.resumed:
         return "it resumed, and has not run"
     return "it has not run" if node.must_run and node.value is UNLOADED else "its first run"

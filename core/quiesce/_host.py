@@ -116,11 +116,11 @@ class Host:
             engine.replica.report_all = engine.hooks.committed is not None
 
     def when_required(self, name: str, start: Callable[[], object]) -> None:
-        """In `quiesce_opened`: call `start` once the space requires this plugin, if it ever does."""
+        """In `quiesce_opened`: call `start` if and when the space requires this plugin."""
         self._engine.requirements.offered[name] = start
 
     def require(self, name: str) -> None:
-        """Record, in the open transaction, that runtimes without this plugin must refuse the space."""
+        """Record, as a write, that runtimes without this plugin must refuse the space."""
         engine = self._engine
 
         def record() -> None:

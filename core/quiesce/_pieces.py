@@ -135,7 +135,7 @@ class Piece:
         return declare if fn is None else declare(fn)
 
     def stop(self) -> None:
-        """End every node of this piece. Their stored results stay, for when it is declared again."""
+        """End every node of this piece. Their results stay stored, so they can resume."""
         engine = self._home.engine
 
         def end_all() -> None:

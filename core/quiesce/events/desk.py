@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -159,9 +158,8 @@ class Desk:
         if ttl is not None:
             record["expires"] = now + ttl
         if id is not None:
-            record["seed"] = (
-                new_id()
-            )  # an id may come back after compaction; its children's may not
+            # An id may come back after compaction, and its children's ids must not.
+            record["seed"] = new_id()
         outermost = not engine.held() and engine.detachments.chosen.get() is None
         intent = engine.write(partial(self._append, stream, FrozenDict(record), id), False)
         if outermost and self._declared and not engine.driven:
@@ -292,5 +290,5 @@ def _describe(error: BaseException) -> str:
     if isinstance(error, Drop):
         text = str(error.reason)
     else:
-        text = "".join(traceback.format_exception_only(error)).strip()
+        text = f"{type(error).__name__}: {error}".removesuffix(": ")
     return text[:_LONGEST_REASON].encode(errors="backslashreplace").decode()

@@ -57,7 +57,7 @@ class Records:
         return None if record is ABSENT else Event(self.name, id, record)
 
     def append(self, id: str, record: Any, order: int, is_new: bool) -> None:
-        """Write a pending event. With `is_new`, its id has never been used, so nothing is loaded."""
+        """Write a pending event. With `is_new`, its id is unused, so nothing is loaded."""
         if is_new:
             self._assume_absent(self.events, id)
             self._assume_absent(self.pending, id)

@@ -145,7 +145,7 @@ class Marking:
         for index in range(len(readers) - 1, -1, -1):
             read = readers[index]
             depth = read.depth
-            if depth == DEEP or depth == FEED or not same(view(old, depth), view(new, depth)):
+            if depth in (DEEP, FEED) or not same(view(old, depth), view(new, depth)):
                 self._tell(read)
         if place.children:
             for inner in list(place.children.values()):

@@ -187,8 +187,8 @@ class Node(Source):
         "anonymous", "caller", "cause", "change", "children", "disowned", "disturbed", "fallback",
         "fn", "fresh", "gating", "group", "handle", "held", "indirect", "kind", "lap", "late",
         "live", "marked_in", "must_run", "name", "note", "options", "parent", "partitions", "piece",
-        "position", "postponed", "published", "reads", "regions", "restarted", "schema", "serial", "special",
-        "status", "stored", "transaction", "triggers", "value", "version", "visit",
+        "position", "postponed", "published", "reads", "regions", "restarted", "schema", "serial",
+        "special", "status", "stored", "transaction", "triggers", "value", "version", "visit",
     )  # fmt: skip
 
     def __init__(self, serial: int, name: str, kind: str, fn: Callable[[], Any]) -> None:
