@@ -86,20 +86,19 @@ class Detached:
         self._engine.detachments.chosen.reset(self._tokens.pop())
 
     def commit(self, finish: Callable[[], object] = tuple) -> None:
-        """Call `finish` as the last part of it, and commit. Whatever is raised discards it."""
+        """Call `finish` as the last part of it, and commit. Whatever is raised discards it.
+
+        A conflict over what only `finish` read calls that again, as `rt.transact` would.
+        """
         engine = self._engine
+        if engine.owner == get_ident():
+            raise UsageError("A detached transaction cannot be committed inside a run or another.")
+        # From outside it, the call lifts it and checks it against the latest commits.
+        outer = engine.detachments.chosen.set(None)
         try:
-            engine.call(tuple)  # lifts it, so that it is checked against the latest commits
-            with self:
-                engine.enter(True)
-            try:
-                engine.within(engine.detachments.take(), finish)
-            except Restart:
-                raise conflict() from None
-            finally:
-                engine.replica.doom = None
-                engine.leave()
+            engine.call(lambda: engine.within(engine.detachments.copy(self._buffer), finish))
         finally:
+            engine.detachments.chosen.reset(outer)
             self.discard()
 
     def discard(self) -> None:

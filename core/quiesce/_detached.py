@@ -37,21 +37,37 @@ class Detachments:
         self.used = False
 
     def lay(self, buffer: Buffer) -> None:
+        former = buffer.layer
+        layer = buffer.layer = self._begin(buffer)
+        if former is not None:
+            self.transactions.watches.remove(buffer.watch)
+            layer.reads, layer.written, layer.extras = former.reads, former.written, former.extras
+            layer.ledger().footprint = buffer.watch.footprint
+        self.laid = buffer
+
+    def copy(self, buffer: Buffer) -> Transaction:
+        """Begin an ordinary transaction with all that a lifted one holds, leaving that as it is."""
+        former = buffer.layer
+        layer = self._begin(buffer)
+        if former is not None:
+            layer.reads = list(former.reads)
+            layer.written = None if former.written is None else list(former.written)
+            if former.extras is not None:
+                layer.ledger().absorb(former.extras, True)
+            layer.ledger().footprint = buffer.watch.footprint
+        return layer
+
+    def _begin(self, buffer: Buffer) -> Transaction:
         transactions = self.transactions
         if buffer.ended:
             raise UsageError("This detached transaction has already been committed or discarded.")
         if buffer.watch.touched:
             raise conflict()
         transactions.drop_overlay()
-        former = buffer.layer
-        layer = buffer.layer = transactions.begin(buffer.node, None)
-        if former is not None:
-            transactions.watches.remove(buffer.watch)
-            layer.reads, layer.written, layer.extras = former.reads, former.written, former.extras
-            layer.ledger().footprint = buffer.watch.footprint
-            for entry, shown in buffer.writes.items():
-                transactions.put(layer, entry, shown.value, shown.note)
-        self.laid = buffer
+        layer = transactions.begin(buffer.node, None)
+        for entry, shown in buffer.writes.items():
+            transactions.put(layer, entry, shown.value, shown.note)
+        return layer
 
     def lift(self) -> None:
         buffer, transactions = self.laid, self.transactions
@@ -74,14 +90,6 @@ class Detachments:
         self.laid.watch.touched = True
         self.lift()
         return conflict()
-
-    def take(self) -> Transaction:
-        """End the laid one as a detached transaction, leaving its layer for the caller to close."""
-        assert self.laid is not None and self.laid.layer is not None
-        layer = self.laid.layer
-        self.laid.ended = True
-        self.laid = None
-        return layer
 
     def drop(self, buffer: Buffer) -> None:
         if self.laid is buffer:

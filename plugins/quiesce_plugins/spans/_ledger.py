@@ -46,6 +46,8 @@ class Ledger:
 
     def fold(self, notes: Collection[Note], lapsed: Collection[str]) -> None:
         """Take in the notes, and reclaim the phantoms and claims whose leases have lapsed."""
+        # Any order is sound. This one does not depend on the notes' random ids.
+        notes = sorted(notes, key=lambda note: (note.span.bounds, note.track, note.kind))
         phantoms = {note.id: note for note in notes if note.kind == "phantom"}
         for note in notes:
             if note.kind == "redo":

@@ -68,7 +68,7 @@ class LedgerStore:
         lapsed = self._lapsed(ledger, listed, own_lease)
         ended = {note.id for note in listed if note.kind != "phantom" or note.id in lapsed}
         notes = [note for note in listed if note.id not in ended]
-        for each in sorted(ended):
+        for each in ended:
             notes += self._take(_key(each, phantom=True)) + self._take(_key(each, phantom=False))
         ledger.fold(notes, lapsed)
         result = change(ledger)

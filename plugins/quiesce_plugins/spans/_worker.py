@@ -11,7 +11,8 @@ from itertools import count
 from typing import Final
 from uuid import uuid4
 
-from quiesce import ConflictError, LeaseLostError, StoreError
+from quiesce import ConflictError, LeaseLostError, StoreError, UsageError
+from quiesce.plugin import Detached
 from quiesce_plugins.spans._ledger import Ledger
 from quiesce_plugins.spans._readiness import Readiness
 from quiesce_plugins.spans._records import Job, Note
@@ -93,6 +94,9 @@ class Worker:
                         _log.warning("Pipeline %r will try again: %s", self._store.pipeline, error)
                     unreachable = True
                     self._stop.wait(_POLL_SECONDS)
+        except UsageError:
+            if not self._host.closed:
+                raise
         finally:
             self._leave()
 
@@ -170,7 +174,7 @@ class Worker:
             following = self._complete(job, cells)
         except Exception as error:
             cells.discard()
-            if completing and isinstance(error, StoreError):
+            if self._host.closed or (completing and isinstance(error, StoreError)):
                 raise
             if completing and isinstance(error, _FencedError | LeaseLostError):
                 _log.warning("Step %r lost its claim on %s, which will run again.", job.step, span)
@@ -193,7 +197,7 @@ class Worker:
         self._host.counters["span_jobs"] += 1
         return following
 
-    def _complete(self, job: Job, cells: "Detached") -> Job | None:
+    def _complete(self, job: Job, cells: Detached) -> Job | None:
         """One commit holds the job's cell writes, its completion, and the next claim."""
         notes = self._store.notes()
         following: Job | None = None
@@ -233,7 +237,8 @@ class Worker:
         """Give up the lease, and with it any claim. If the store is away, it lapses instead."""
         with suppress(StoreError):
             try:
-                self._post_redo()
+                if not self._host.closed:
+                    self._post_redo()
             finally:
                 self._lease.release()
 
