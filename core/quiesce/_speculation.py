@@ -36,7 +36,11 @@ class Speculation:
             layer.trace(self.watch.footprint)  # it may fare better on another state
             transactions.discard(layer)
             raise
-        transactions.close(layer)
+        try:
+            transactions.close(layer)
+        except BaseException:  # a plugin refused it
+            layer.trace(self.watch.footprint)
+            raise
         return result
 
     def refresh(self) -> None:

@@ -131,10 +131,9 @@ class Desk:
 
         return self._engine.call(load)
 
-    def follow(self, stream: str, id: str) -> None:
-        """Track an event that was sent elsewhere, so that the overlay hooks hear of it."""
-        intent = self._stream(stream).intent(id)
-        self._engine.call(lambda: self._tracker.track(intent, False, True))
+    def handles(self, stream: str) -> bool:
+        """Whether this runtime has the stream's handler. A task is not a handler."""
+        return self._handler(stream) is not None
 
     # Sending
 
@@ -159,7 +158,8 @@ class Desk:
             record["expires"] = now + ttl
         if id is not None:
             # An id may come back after compaction, and its children's ids must not.
-            record["seed"] = new_id()
+            handling = self._handling if engine.inside() else None
+            record["seed"] = new_id() if handling is None else handling.next_id()
         outermost = not engine.held() and engine.detachments.chosen.get() is None
         intent = engine.write(partial(self._append, stream, FrozenDict(record), id), False)
         if outermost and self._declared and not engine.driven:
@@ -180,7 +180,8 @@ class Desk:
             id = new_id() if handling is None else handling.next_id()
         intent: Intent[Any] = Intent(stream, id)
         if engine.transactions.current().speculative:
-            engine.transactions.current().ledger().sent.append(Event(stream.name, id, record))
+            unsent = Event(stream.name, id, FrozenDict({**record, "speculative": True}))
+            engine.transactions.current().ledger().sent.append(unsent)
         elif is_new or engine.writes.is_absent(records.events, (id,)):
             records.append(id, record, self._next_order(), is_new)
             self._after_commit(intent, True)
@@ -212,29 +213,44 @@ class Desk:
             current.reset(token)
             self._handling = outer
 
-    def echo(self, event: Event) -> list[Event]:
+    def echo(self, event: Event) -> list[Event] | None:
         """Run an event's handler into the overlay, and return the events that it would send.
 
-        An event with no handler here, or whose handler raises, leaves no echo.
+        Those may be echoed in turn. An event with no handler here, or whose handler raises,
+        leaves no echo. None means that the overlay is out of date, and about to be built again.
         """
         engine, handler = self._engine, self._handler(event.stream)
+        if engine.inside():
+            raise UsageError("echo() cannot be called inside a run or a transaction.")
         if handler is None:
             return []
 
-        def run() -> list[Event]:
-            layer = engine.transactions.current()
-            layer.reads += event._origin
-            handler._records.read(event.id)  # so that its mark outdates the overlay
-            self._call(handler, event)
-            sent: list[Event] = [] if layer.extras is None else layer.extras.sent
-            for each in sent:
-                each._origin = layer.reads
-            return sent
+        def attempt() -> list[Event] | None:
+            if engine.speculation.watch.touched:
+                return None
+            return engine.speculation.apply(partial(self._echo, handler, event), handler._node)
 
         try:
-            return engine.call(lambda: engine.speculation.apply(run, handler._node))
-        except Exception:
-            return []
+            return engine.call(attempt)
+        except Exception:  # it is for the runtime that serves the event to report
+            return None if engine.speculation.watch.touched else []
+
+    def _echo(self, handler: Handler[Any, Any], event: Event) -> list[Event] | None:
+        layer = self._engine.transactions.current()
+        layer.reads += event._origin
+        stored = handler._records.read(event.id)  # so that its mark outdates the overlay
+        if "speculative" in event._record:
+            if stored is not None:
+                return []  # its id has been sent before
+        elif stored is None or stored.status != PENDING:
+            self._engine.speculation.watch.touched = True
+            return None
+        self._call(handler, event)
+        sent: list[Event] = [] if layer.extras is None else layer.extras.sent
+        annotated = [read for read in layer.reads if read.note is not None] if sent else []
+        for each in sent:
+            each._origin = annotated
+        return sent
 
     # For plugins that serve a stream of their own
 

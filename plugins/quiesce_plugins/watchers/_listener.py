@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Final
 
+from quiesce import StoreError
 from quiesce.plugin import Change, Host, Watcher
+
+_RETRY_SECONDS: Final = 0.5
 
 
 class ListenerWatcher(Watcher):
     def __init__(self, host: Host, settle: Callable[[str, str], None]) -> None:
         super().__init__(host, settle)
-        self._outstanding: dict[str, set[str]] = {}
+        self._outstanding: dict[str, dict[str, None]] = {}
         self._unsubscribe: dict[str, Callable[[], None]] = {}
         # The outstanding intents whose entries have changed since the last check.
         self._touched: dict[tuple[str, str], None] = {}
@@ -19,11 +23,11 @@ class ListenerWatcher(Watcher):
             document = self.host.events.document(stream)
             subscription = self.host.subscribe(document, partial(self._changed, stream))
             self._unsubscribe[stream] = subscription.cancel
-        self._outstanding.setdefault(stream, set()).add(id)
+        self._outstanding.setdefault(stream, {})[id] = None
 
     def unwatch(self, stream: str, id: str) -> None:
         ids = self._outstanding[stream]
-        ids.discard(id)
+        del ids[id]
         if not ids:
             del self._outstanding[stream]
             self._unsubscribe.pop(stream)()
@@ -37,14 +41,22 @@ class ListenerWatcher(Watcher):
     def _changed(self, stream: str, changes: list[Change]) -> None:
         ids = self._outstanding[stream]
         reloaded = any(change.key is None for change in changes)
-        touched = list(ids) if reloaded else [each.key for each in changes if each.key in ids]
-        if touched and not self._touched:
+        keys = ids if reloaded else [change.key for change in changes]
+        self._touch([(stream, id) for id in keys if id is not None and id in ids])
+
+    def _touch(self, intents: list[tuple[str, str]]) -> None:
+        if intents and not self._touched:
             self.host.defer(self._check)
-        self._touched.update(dict.fromkeys((stream, id) for id in touched if id is not None))
+        self._touched.update(dict.fromkeys(intents))
 
     def _check(self) -> None:
-        touched, self._touched = self._touched, {}
+        touched, self._touched = list(self._touched), {}
         self.host.counters["intent_checks"] += 1
-        self.host.counters["intent_visits"] += len(touched)
-        for stream, id in touched:
-            self.settle(stream, id)
+        for index, (stream, id) in enumerate(touched):
+            self.host.counters["intent_visits"] += 1
+            try:
+                self.settle(stream, id)
+            except StoreError:  # after a reload, an entry may have to be fetched
+                again = partial(self._touch, touched[index:])
+                self.host.call_at(self.host.clock.now() + _RETRY_SECONDS, again)
+                return

@@ -1,0 +1,107 @@
+"""Which events the overlay shows, and in what order."""
+
+from collections import deque
+from typing import Any, Final
+
+from quiesce import Intent, hookimpl
+from quiesce.plugin import Event, Host
+
+Key = tuple[str, str]
+
+# For one stored event. Handlers may send without end.
+_MOST_DESCENDANTS: Final = 1000
+_COUNTER: Final = "overlay_entries"
+
+
+class Echoes:
+    """The pending events of one runtime. Every method is called under its lock."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        # The stored events, in the order they are echoed. Each has the descendants that its last
+        # echo would send, which are the events to look for once it has been marked.
+        self._stored: dict[Key, list[Key]] = {}
+        # Those events and their descendants, so that an id which is sent twice is echoed once.
+        self._shown: set[Key] = set()
+        host.counters[_COUNTER] = 0
+
+    @hookimpl
+    def quiesce_intent_tracked(self, intent: Intent[Any]) -> None:
+        key = intent.stream, intent.id
+        event = self._pending(key)
+        if event is None or key in self._stored:
+            return
+        self._stored[key] = []
+        if key in self._shown:
+            self._host.drop_overlay()  # an echo had sent this id, and no longer will
+        else:
+            self._shown.add(key)
+            self._echo(event)
+
+    @hookimpl
+    def quiesce_intent_settled(self, intent: Intent[Any]) -> None:
+        key = intent.stream, intent.id
+        if key in self._stored:
+            if intent.status != "consequenced":
+                del self._stored[key]  # so that a retry goes behind the others
+            self._host.drop_overlay()
+
+    def rebuild(self) -> None:
+        """Echo what is still pending, into an empty overlay.
+
+        This looks at the marks itself, since a watcher may report one after effects have run.
+        """
+        events: dict[Key, Event] = {}
+        for key, descendants in self._stored.items():
+            if (event := self._pending(key)) is not None:
+                events[key] = event
+                continue
+            for child in descendants:
+                if child not in self._stored and (event := self._pending(child)) is not None:
+                    events[child] = event
+        # The store may move during any load, so an heir keeps its later relatives until its echo.
+        heirs = self._heirs(events)
+        self._stored = {key: self._stored.get(key, heirs.get(key, [])) for key in events}
+        self._shown = set(events)
+        self._host.counters[_COUNTER] = len(self._shown)
+        for event in events.values():
+            if not self._echo(event):
+                return
+
+    def _heirs(self, events: dict[Key, Event]) -> dict[Key, list[Key]]:
+        """Each descendant that is now stored and pending, with all those of its ancestor."""
+        return {
+            child: descendants
+            for key, descendants in self._stored.items()
+            if key not in events
+            for child in descendants
+            if child in events
+        }
+
+    def _pending(self, key: Key) -> Event | None:
+        """A stored event, if it should have an echo."""
+        events = self._host.events
+        event = events.get(*key) if events.handles(key[0]) else None
+        return event if event is not None and self._wanted(event) else None
+
+    def _wanted(self, event: Event) -> bool:
+        undelayed = event.status == "pending" and event.due is None
+        return undelayed and self._host.events.handles(event.stream)
+
+    def _echo(self, stored: Event) -> bool:
+        """Echo an event and its descendants, unless the overlay turns out to be out of date."""
+        descendants: list[Key] = []
+        queue = deque([stored])
+        while queue:
+            sent = self._host.events.echo(queue.popleft())
+            if sent is None:
+                return False
+            for child in filter(self._wanted, sent):
+                key = child.stream, child.id
+                if key not in self._shown and len(descendants) < _MOST_DESCENDANTS:
+                    self._shown.add(key)
+                    descendants.append(key)
+                    queue.append(child)
+        self._stored[stored.stream, stored.id] = descendants
+        self._host.counters[_COUNTER] = len(self._shown)
+        return True
