@@ -221,7 +221,7 @@ class Cell(Link, Generic[T]):
                 and not (same(default, EMPTY) and type(path[length]) is str)
                 and writes.is_absent(document, path[:length])
             ):
-                writes.write(document, path[:length], default)
+                writes.write(document, path[:length], default, False)
         writes.write(document, path, value)
 
     def update(self, fn: Callable[[T], T]) -> T:

@@ -184,14 +184,14 @@ class Declarations:
         surface = [] if writes == () else cells(writes, "writes")
         regions = [] if envelopes == () else cells(envelopes, "envelopes")
         schema = return_schema(fn)
-        shape = BARE if schema is None else Shape(schema.name, schema, (), False)
+        shape = (
+            BARE if schema is None else Shape(schema.annotation or schema.name, schema, (), False)
+        )
 
         def declare() -> Computed[Any]:
             node = self.node(COMPUTATION, piece, fn, name, options)
             if publish and node.anonymous:
-                raise ConfigError(
-                    "A lambda is never stored unless it has a name=, so cannot publish."
-                )
+                raise ConfigError("A lambda is stored, and can publish, only if it has a name=.")
             node.schema = schema
             node.version = version
             node.published = bool(publish)

@@ -71,6 +71,8 @@ class Document:
         self.region: Place | None = None
         # The partitioned computation whose result this is, if it is not in the store.
         self.producer: Node | None = None
+        # What a reader of the whole of such a result gets, though its rows can be read.
+        self.failure: Failure | None = None
         self._keys: Any = None
         self._whole: Any = None
         self._notes: Any = None

@@ -53,7 +53,12 @@ class Hooks:
 
     def _deciding(self, name: str) -> Hook | None:
         caller: pluggy.HookCaller = getattr(self.manager.hook, "quiesce_" + name)
-        return caller if caller.get_hookimpls() else None
+        found = caller.get_hookimpls()
+        if len(found) == 1 and not (found[0].wrapper or found[0].hookwrapper):
+            assert caller.spec is not None
+            if set(found[0].argnames) == set(caller.spec.argnames):
+                return found[0].function  # some are called at every read, and pluggy takes 2 µs
+        return caller if found else None
 
     def _observing(self, name: str, *refusals: type[Exception]) -> Hook | None:
         """Call each plugin by itself, so that one which raises does not silence the others."""

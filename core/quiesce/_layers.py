@@ -28,6 +28,8 @@ class Ledger:
         self.on_commit: list[Callable[[], object]] = []
         # The events that a speculative one would have sent.
         self.sent: list[Any] = []
+        # Which of the places that it wrote to were deleted.
+        self.deleted: list[tuple[Document, tuple[Any, ...]]] = []
 
     def absorb(self, inner: Ledger, kept: bool) -> None:
         """Take over from a nested transaction. What a discarded one read still counts."""
@@ -41,6 +43,7 @@ class Ledger:
             self.leases.extend(inner.leases)
             self.on_commit.extend(inner.on_commit)
             self.sent.extend(inner.sent)
+            self.deleted.extend(inner.deleted)
 
 
 class Transaction:
@@ -67,6 +70,8 @@ class Transaction:
         self.speculative = False
         # False if it never commits, or only records that another was refused.
         self.refusable = True
+        # Whether its run raised, so that its result is an error.
+        self.failed = False
         # The annotations for its node's result.
         self.note: Any = None
         # The public object that stands for it, once there is one.

@@ -8,6 +8,7 @@ import math
 import os
 import threading
 from collections.abc import Callable
+from functools import cache
 from threading import get_ident
 from typing import Final
 from weakref import WeakSet
@@ -31,6 +32,7 @@ class Lifetime:
         self.renewer = renewer
         self._closing = False
         _open.add(self)
+        _fork_before(type(self.engine.replica.backend).__qualname__)
         if not self.engine.replica.private:
             _unsaved_at_exit.add(self)
         if isinstance(self.engine.timers.clock, ManualClock):
@@ -124,9 +126,18 @@ _forking: Final = threading.local()
 
 def _before_fork() -> None:
     """A child must not inherit a runtime that another thread is halfway through changing."""
+    if getattr(_forking, "held", None):
+        return
     _forking.held = sorted(_open, key=id)
     for lifetime in _forking.held:
         lifetime.engine.lock.acquire()
+
+
+@cache
+def _fork_before(backend: str) -> None:
+    """Newer hooks run first, and a runtime's lock must be taken before any of its backend's."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_before_fork)
 
 
 def _in_parent() -> None:

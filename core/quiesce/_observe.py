@@ -34,6 +34,8 @@ def observe(replica: Replica, document: Document, path: Path, depth: int) -> Any
             if head.value is ROWS:
                 return view(descend(row.value, path, 1), depth)
         return view(descend(replica.head(document).value, path, 0), depth)
+    if document.failure is not None and (depth == DEEP or depth == SHAPE):  # noqa: SIM109
+        return document.failure
     if depth == DEEP:
         if head.value is ROWS or head.value is UNLOADED or head.note is not None:
             replica.load_all(document)

@@ -40,12 +40,7 @@ def open(
     if clock is not None and not callable(getattr(clock, "now", None)):
         raise ConfigError(f"clock= needs an object with a now() method, not {clock!r}.")
     hooks, failures = _load_plugins(plugins)
-    defaults = dict(_config.DEFAULTS)
-    for claimed in hooks.manager.hook.quiesce_settings():
-        defaults = {**claimed, **defaults}
-    values, origins = _config.resolve(
-        {"store": store, "space": space, **settings}, defaults, failures
-    )
+    values, origins = _settings({"store": store, "space": space, **settings}, hooks, failures)
     watcher = _entry_points.choose(
         _entry_points.WATCHERS, values["intent_watcher"], "intent watcher"
     )
@@ -55,6 +50,21 @@ def open(
     except BaseException:
         backend.close()
         raise
+
+
+def locate(store: str | os.PathLike[str] | None = None) -> str:
+    """The URL, without its password, of the store that `open` would use. Nothing is opened."""
+    values, origins = _settings({"store": store}, *_load_plugins(()))
+    return _config.without_password(_config.store_url(values["store"], origins["store"]))
+
+
+def _settings(
+    arguments: dict[str, Any], hooks: Hooks, failures: dict[str, str]
+) -> _config.Settings:
+    defaults = dict(_config.DEFAULTS)
+    for claimed in hooks.manager.hook.quiesce_settings():
+        defaults = {**claimed, **defaults}
+    return _config.resolve(arguments, defaults, failures)
 
 
 def _load_plugins(given: Iterable[object]) -> tuple[Hooks, dict[str, str]]:

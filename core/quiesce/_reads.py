@@ -89,6 +89,8 @@ class Reads:
     def data(self, document: Document, path: Path, depth: int) -> Any:
         if document.region is not None:
             self._demand_writers(document, path)
+            if document.producer is not None:
+                self._demand_rows(document, document.producer, path, depth)
         if self.replica.changed and self.transactions.reader is not None:
             self.transactions.dispatch()
         seen = observe(self.replica, document, path, depth)
@@ -107,13 +109,28 @@ class Reads:
                     settler.settle(writer, writer is not document.producer)
                     again = True
 
+    def _demand_rows(self, document: Document, producer: Node, path: Path, depth: int) -> None:
+        if producer.status == BUSY:
+            error = self.settler.cycle(producer)
+            self.track(None, document, path, depth, UNLOADED, None)
+            raise error
+        if document.head.value is UNLOADED and not producer.partitions.keeping.load_rows():
+            producer.must_run = True
+            producer.postponed = False
+            self.marking.release(producer)
+            self.settler.settle(producer, False)
+
     def _prepare(self) -> None:
         if self.replica.changed:
             self.transactions.dispatch()
+        if self.marking.unsure:
+            self.settler.settle_unsure()
         if self.transactions.strict and self.marking.accepted:
             self.marking.expose()
 
     def result(self, node: Node, path: Path, depth: int) -> Any:
+        if node.output is not None and node.status != ENDED:
+            return self.data(node.output, path, depth)
         self._prepare()
         settler = self.settler
         while node.status != CURRENT or node.value is UNLOADED:

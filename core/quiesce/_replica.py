@@ -360,6 +360,8 @@ class Replica:
                 continue
             if entry.version and (document.kept or not document.id.startswith("$")):
                 continue
+            if document.producer is not None and not (entry.value is ABSENT and entry.note is None):
+                continue
             readers = document.place.children
             if (readers and key in readers) or any(held.holds(entry) for held in pinned):
                 kept.append(entry)

@@ -12,6 +12,8 @@ from quiesce._values import ROWS
 
 SPACE: Final = "$space"
 """Has a row for each required plugin."""
+_RESTORING: Final = "$restoring"
+"""Its row while a restore is under way."""
 
 
 class Requirements:
@@ -43,7 +45,12 @@ class Requirements:
         """Start what is newly required, and say whether anything was."""
         names = self.document.keys() if self.document.head.value is ROWS else []
         for name in names:
-            if name not in self.offered:
+            if name == _RESTORING:
+                self.refusal = (
+                    "This space is being restored, or a restore was interrupted. "
+                    "Open it again once `quiesce restore` has finished."
+                )
+            elif name not in self.offered:
                 cause = self.failures.get(name)
                 state = "is not installed" if cause is None else f"failed to load ({cause})"
                 self.refusal = f"This space requires the plugin {name!r}, which {state}."

@@ -31,8 +31,11 @@ class Writes:
         self.violations = 0
         self._warned: set[int] = set()
 
-    def write(self, document: Document, path: Path, value: Any) -> None:
-        """Put a frozen value at an address. ABSENT deletes, and a last step of END appends."""
+    def write(self, document: Document, path: Path, value: Any, listed: bool = True) -> None:
+        """Put a frozen value at an address. ABSENT deletes, and a last step of END appends.
+
+        Plugins are told of it if it is `listed`.
+        """
         layer = self.transactions.current()
         if path:
             document, path = self.resolve(document, path)
@@ -48,10 +51,12 @@ class Writes:
         node = self.transactions.reader
         if node is not None and node.kind is COMPUTATION and not covers(node, document, path):
             self._violated(node, document, path)
-        if self.hooks.watch_writes:
+        if listed and self.hooks.watch_writes:
             if layer.written is None:
                 layer.written = []
             layer.written.append((document, path))
+            if value is ABSENT:
+                layer.ledger().deleted.append((document, path))
 
     def resolve(self, document: Document, path: Path) -> tuple[Document, Path]:
         """Follow the links above an address. The write then depends on where they point."""
@@ -160,6 +165,8 @@ class Writes:
         self.violations += 1
         if node.serial not in self._warned:
             self._warned.add(node.serial)
+            if any(read.note is not None for read in node.reads):
+                path = ()  # its keys may have been made from annotated values
             log.warning(
                 "The computation %r wrote to %s, outside its write surface, so reading that will "
                 "not bring it up to date. Declare the cell in writes= or envelopes=.",

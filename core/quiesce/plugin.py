@@ -5,6 +5,7 @@ from quiesce._blocks import Detached
 from quiesce._handles import NodeHandle
 from quiesce._host import Host
 from quiesce._leases import Lease
+from quiesce._open import locate
 from quiesce._subscriptions import Change
 from quiesce._values import ABSENT
 from quiesce._values import UNLOADED as UNKNOWN
@@ -13,9 +14,16 @@ from quiesce._waits import Service
 from quiesce.events.backlog import Backlog, Ticket
 from quiesce.events.event import Event
 from quiesce.events.watcher import Watcher
+from quiesce.partitions.declare import partitioned, return_type, row_type
+from quiesce.partitions.fold import Fold
+from quiesce.scheduler import node as _node
+
+COMPILED: bool = not _node.__file__.endswith(".py")
+"""Whether the core's hot path was compiled when it was installed."""
 
 __all__ = [
     "ABSENT",
+    "COMPILED",
     "RESULTS",
     "UNKNOWN",
     "Address",
@@ -23,6 +31,7 @@ __all__ = [
     "Change",
     "Detached",
     "Event",
+    "Fold",
     "Host",
     "Lease",
     "NodeHandle",
@@ -31,4 +40,8 @@ __all__ = [
     "Ticket",
     "Transaction",
     "Watcher",
+    "locate",
+    "partitioned",
+    "return_type",
+    "row_type",
 ]

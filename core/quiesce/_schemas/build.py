@@ -48,7 +48,10 @@ def schema_for(annotation: Any) -> Schema:
 
 def _schema(annotation: Any) -> Schema:
     try:
-        return _Builder().build(annotation)
+        schema = _Builder().build(annotation)
+        if not schema.plain and schema is not annotation:
+            schema.annotation = annotation
+        return schema
     except TypeError as error:
         raise ConfigError(f"The type {_name(annotation)} cannot be stored: {error}.") from None
 
@@ -81,6 +84,8 @@ class _Builder:
         self._named: dict[Any, Schema] = {}
 
     def build(self, annotation: Any) -> Schema:
+        if isinstance(annotation, Schema):  # stands for a type: see `row_type`
+            return annotation
         kind, arguments = get_origin(annotation) or annotation, get_args(annotation)
         if kind is Any or kind is object:
             return ANY

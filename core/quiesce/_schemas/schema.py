@@ -30,6 +30,8 @@ class Schema:
     exact: type | None = None
     # Whether a record lies at or under this type, so that it may have unknown fields to keep.
     evolves = False
+    # For fingerprints: the type itself, if `schema_for` was asked for it and it converts.
+    annotation: Any = None
 
     def dump(self, value: Any, stored: Any, where: Address) -> Any:
         """The frozen form of `value`, with the fields of `stored` that the type does not know."""

@@ -41,6 +41,7 @@ class Runner:
         self.resume = resume
         self.check_idempotent = check_idempotent
         self.runs = 0
+        self.row_runs = 0
         self.visits = 0
         # How many runs are open.
         self.depth = 0
@@ -62,10 +63,13 @@ class Runner:
         tentative = bool(replica.layers) and self._remember(node)
         node.fallback = None
         former = None if node.children is None else self.registry.disown(node)
-        timed = node.gating is not None or self.hooks.watch_runs
+        timed = node.gating is not None or (self.hooks.watch_runs and node.part is None)
         started = self.started(node) if timed else 0.0
         self.visit(node)
-        self.runs += 1
+        if node.part is None:
+            self.runs += 1
+        else:
+            self.row_runs += 1
         self.depth += 1
         node.caller = transactions.reader
         transactions.reader = node
@@ -76,6 +80,10 @@ class Runner:
                     raise replica.doom
                 if node.kind is not COMPUTATION:
                     value = None
+                elif node.part is not None or node.partitions is not None:
+                    # These freeze their own values, and return their failures.
+                    if type(value) is Failure and self.hooks.cfc_probe is not None:
+                        transactions.current().failed = True
                 elif self.check_idempotent:
                     value = self._run_again(node, self._freeze(node, value))
                 elif node.schema is not None or not is_scalar(value):
@@ -126,7 +134,7 @@ class Runner:
         return node.schema.dump(value, ABSENT, where)
 
     def _run_again(self, node: Node, first: Any) -> Any:
-        if node.children is not None or node.partitions is not None:
+        if node.children is not None:
             return first
         wrote = self._shown(node)
         second = self._freeze(node, node.fn())
@@ -158,7 +166,10 @@ class Runner:
             raise self.replica.doom
         self._discard(node)
         if node.kind is COMPUTATION:
-            return None if self.hooks.cfc_probe is None else self._close(node)
+            if self.hooks.cfc_probe is None:
+                return None
+            self.transactions.current().failed = True
+            return self._close(node)
         if isinstance(error, EchoError):
             self.refused[node] = None
         annotated = any(read.note is not None for read in node.reads)
@@ -197,6 +208,10 @@ class Runner:
             self.transactions.top.ledger().writers.append(node)
         if node.stored is not None:
             self.resume.ran(node, tentative)
+        if node.partitions is not None:
+            node.partitions.ran()
+            if self.replica.changed:
+                self.marking.dispatch(None, None)
 
     def _take_own_writes(self, node: Node) -> None:
         """A node has seen what it wrote, so that only somebody else's change differs from it."""

@@ -40,6 +40,9 @@ class Marking:
         self.gated: dict[Node, bool] = {}
         # Held computations whose readers may be resting on their last values.
         self.accepted: dict[Node, None] = {}
+        # Stale partitioned computations whose rows have too many readers to mark. They are
+        # settled before anything is read, and then only their real changes are dispatched.
+        self.unsure: list[Node] = []
         # Reads that their own node has since written over.
         self.echoes: dict[Read, None] = {}
 
@@ -80,6 +83,8 @@ class Marking:
         """Stop holding a stale node: queue it, and tell its readers."""
         node.held = False
         node.status = STALE
+        if node.part is not None:
+            self._tell_owner(node)
         self._pass_on(node)
         self._spread()
 
@@ -192,6 +197,9 @@ class Marking:
         if not node.special:
             if node.readers:
                 self._pending.append(node)
+        elif node.part is not None:
+            self._tell_owner(node)
+            return
         elif node.group is not None and node.group == self.group and not node.held:
             self.muted.append(node)
         else:
@@ -199,6 +207,15 @@ class Marking:
         hook = self.hooks.node_invalidated
         if hook is not None and node.handle is not None:
             hook(node=node.handle, change=None if self.entry is None else self.entry.address())
+
+    def _tell_owner(self, node: Node) -> None:
+        partitions = node.part.owner
+        partitions.feed(node.part.key)
+        owner: Node = partitions.node
+        if owner.status <= WAITING:
+            self._make_stale(owner)
+        elif owner.status == BUSY:
+            owner.disturbed = True
 
     def _wake(self, node: Node) -> None:
         if node.gating is None:
@@ -228,12 +245,23 @@ class Marking:
             node = pending.pop()
             self._tell_all(node)
             if node.partitions is not None:
-                for source in node.partitions.went_stale(node):
-                    self._tell_all(source)
+                self._spread_to_rows(node)
             if node.regions is not None:
                 for document, path in node.regions:
                     for place in document.place.overlapping(path):
                         self._tell_all(place)
+
+    def _spread_to_rows(self, node: Node) -> None:
+        output = node.output
+        if output is None:
+            return
+        if output.place.children and node.partitions.has_many_readers():
+            self.unsure.append(node)
+        elif output.place.children:
+            for source in node.partitions.outlets():
+                self._tell_all(source)
+            return
+        self._tell_all(output.place)
 
     def _tell_all(self, source: Source) -> None:
         readers = source.readers

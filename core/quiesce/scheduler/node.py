@@ -169,7 +169,7 @@ class Memo:
         self.value = node.value
         self.note = node.note
         self.reads = reads
-        self.usable = not node.must_run and node.children is None
+        self.usable = not node.must_run and node.children is None and node.partitions is None
 
 
 class Lap:
@@ -186,9 +186,10 @@ class Node(Source):
     __slots__ = (
         "anonymous", "caller", "cause", "change", "children", "disowned", "disturbed", "fallback",
         "fn", "fresh", "gating", "group", "handle", "held", "indirect", "kind", "lap", "late",
-        "live", "marked_in", "must_run", "name", "note", "options", "parent", "partitions", "piece",
-        "position", "postponed", "published", "reads", "regions", "restarted", "schema", "serial",
-        "special", "status", "stored", "transaction", "triggers", "value", "version", "visit",
+        "live", "marked_in", "must_run", "name", "note", "options", "output", "parent", "part",
+        "partitions", "piece", "position", "postponed", "published", "reads", "regions",
+        "restarted", "schema", "serial", "special", "status", "stored", "transaction", "triggers",
+        "value", "version", "visit",
     )  # fmt: skip
 
     def __init__(self, serial: int, name: str, kind: str, fn: Callable[[], Any]) -> None:
@@ -215,6 +216,10 @@ class Node(Source):
         self.group: Any = None
         self.gating: Any = None
         self.partitions: Any = None
+        # Its result, if it is partitioned and that is a dict.
+        self.output: Document | None = None
+        # The key of a partitioned computation that it runs for, if it is such a node.
+        self.part: Any = None
         # False if going stale only means that its readers do.
         self.special = False
         self.parent: Node | None = None

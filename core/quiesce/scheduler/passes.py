@@ -125,7 +125,10 @@ class Passes:
             self.stalled = []
         while True:
             self.ready()
-            if marking.due:
+            if marking.unsure:
+                batch = marking.unsure
+                marking.unsure = []
+            elif marking.due:
                 batch = marking.due
                 marking.due = []
             elif marking.late:
@@ -168,6 +171,8 @@ class Passes:
                 index += 1
                 if watch.touched or self.unprepared():
                     self.ready()
+                while self.marking.unsure:
+                    self._visit(self.marking.unsure.pop())
         except BaseException:
             self.marking.due += batch[index:]
             raise

@@ -90,7 +90,7 @@ class Registry:
         node.children = node.fallback = None
         sources: list[Source] = [node]
         if node.partitions is not None:
-            sources.extend(node.partitions.outlets(node))
+            sources.extend(node.partitions.outlets())
             node.partitions.end()
         self._rerun_readers(sources)
 

@@ -104,9 +104,13 @@ class Resume:
         if now - self._described_at > _DESCRIPTION_SECONDS:
             self.fingerprints.forget()
             self._described_at = now
-        function = node.fn if node.partitions is None else node.partitions.code()
-        fingerprint = self.fingerprints.of(function, node.version)
-        if isinstance(fingerprint, str) or not (node.options or node.regions):
+        fingerprint = b""
+        for code in [node.fn] if node.partitions is None else node.partitions.code:
+            part = self.fingerprints.of(code, node.version)
+            if isinstance(part, str):
+                return part
+            fingerprint += part
+        if not (node.options or node.regions or node.partitions):
             return fingerprint
         regions = [(document.id, path) for document, path in node.regions or []]
         declared = repr((sorted(node.options.items()), regions)).encode(errors="replace")
@@ -147,10 +151,10 @@ class Resume:
             source = self.registry.computations.get(path[0])
             if source is None:
                 return None
-            if source.partitions is None:
+            if source.output is None:
                 read = Read(node, source, None, path[1:], observed.depth)
             else:
-                read = Read(node, None, source.partitions.output, path[1:], observed.depth)
+                read = Read(node, None, source.output, path[1:], observed.depth)
         elif observed.document == RESULTS and path[0] in self.registry.computations:
             return None
         else:
@@ -166,6 +170,12 @@ class Resume:
         digested: Digested = read.seen
         if self._unmoved(document, read, digested):
             return True
+        if not digested.observed.digest:
+            return False
+        producer = document.producer
+        unloaded = producer is not None and document.head.value is UNLOADED
+        if unloaded and producer is not None and not producer.partitions.keeping.load_rows():
+            return False
         seen = observe(self.replica, document, read.path, read.depth)
         if not self._proves(read, seen, observe_notes(document, read.path, read.depth)):
             return False
@@ -176,8 +186,7 @@ class Resume:
     def _unmoved(self, document: Document, read: Read, digested: Digested) -> bool:
         replica, sequence, head = self.replica, digested.sequence, document.head
         if document.producer is not None:
-            observed = digested.observed
-            return bool(document.producer.partitions.digests_to(observed.whole))
+            return self.result_digest(document.producer) == digested.observed.whole
         if digested.reloads != replica.reloads or not self._settled(head, sequence):
             return False
         if read.path:
@@ -201,6 +210,8 @@ class Resume:
 
     def same_result(self, read: Read, source: Node) -> bool:
         observed: Observed = read.seen.observed
+        if not observed.digest:
+            return self.result_digest(source) == observed.whole
         if source.value is UNLOADED:
             if source.stored is None or source.must_run:
                 return False
@@ -218,6 +229,16 @@ class Resume:
         read.seen = seen
         read.note = note
         return True
+
+    def result_digest(self, node: Node) -> bytes | None:
+        stored: Stored | None = node.stored
+        if stored is None:
+            return None
+        if stored.digest is None and node.output is not None:
+            stored.digest = node.partitions.output.digest()
+        elif stored.digest is None:
+            stored.digest = digest_or_none(node.value, node.note)
+        return stored.digest
 
     def load_result(self, node: Node) -> bool:
         """Give a resumed node its value, unless that has been damaged or replaced."""

@@ -76,6 +76,14 @@ class Settler:
         self.marking.accepted[node] = None
         return False
 
+    def settle_unsure(self) -> None:
+        unsure = self.marking.unsure
+        while unsure:
+            node = unsure.pop()
+            if node.status != CURRENT and node.status != BUSY and self.wanted(node):
+                self.settle(node, True)
+                self.transactions.dispatch()
+
     def settle(self, node: Node, indirect: bool) -> None:
         """Bring a node up to date, with an explicit stack for all but first evaluations."""
         stack, replica, runner = self.stack, self.replica, self.runner
@@ -117,7 +125,8 @@ class Settler:
         reader = self.transactions.reader
         if reader is None or reader.kind is EFFECT:
             return True
-        return reader.restarted and self.runner.depth * 2 <= stop.depth
+        precious = reader.restarted or reader.partitions is not None
+        return precious and self.runner.depth * 2 <= stop.depth
 
     def _push(self, node: Node, indirect: bool) -> None:
         if node.held:
@@ -184,6 +193,7 @@ class Settler:
         while not node.must_run:
             reads = node.reads
             if node.position == len(reads):
+                node.must_run = node.partitions is not None and bool(node.partitions.dirty)
                 break
             read = reads[node.position]
             source = read.source
@@ -232,8 +242,14 @@ class Settler:
     def _same_data(self, read: Read) -> bool:
         document = read.document
         assert document is not None
+        producer = document.producer
+        if producer is not None and producer.status == BUSY:
+            self.cycle(producer)
+            return False
         if type(read.seen) is Digested:
             return self.resume.same_data(read)
+        if producer is not None and document.head.value is UNLOADED:
+            return False
         seen = observe(self.replica, document, read.path, read.depth)
         return _same(read, seen, observe_notes(document, read.path, read.depth))
 
@@ -260,7 +276,7 @@ class Settler:
             node.triggers = self._triggers(node)
 
     def _triggers(self, node: Node) -> list[Read]:
-        """The reads that can be seen to differ without running anything: as were, and as are."""
+        """The reads that can be seen to differ without running anything, as they are now."""
         found: list[Read] = []
         for read in node.reads[node.position :]:
             now = read.copy()
@@ -273,7 +289,7 @@ class Settler:
                 if found and self._same_data(now):
                     continue
                 now.note = observe_notes(read.document, read.path, read.depth)
-            found += [read.copy(), now]
+            found.append(now)
         return found
 
 

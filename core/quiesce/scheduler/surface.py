@@ -79,7 +79,7 @@ def all_reads(node: Node) -> list[Read]:
     """A node's reads, with those of its partitions."""
     if node.partitions is None:
         return node.reads
-    reads: list[Read] = node.partitions.reads(node)
+    reads: list[Read] = node.partitions.all_reads()
     return reads
 
 
@@ -95,10 +95,11 @@ def is_live(node: Node) -> bool:
         for document, path in node.regions or []:
             sources.extend(document.place.overlapping(path))
         if node.partitions is not None:
-            sources.extend(node.partitions.outlets(node))
+            sources.extend(node.partitions.outlets())
         for source in sources:
             for read in source.readers:
-                if read.node not in found:
-                    found.add(read.node)
-                    pending.append(read.node)
+                reader: Node = read.node if read.node.part is None else read.node.part.owner.node
+                if reader not in found:
+                    found.add(reader)
+                    pending.append(reader)
     return False

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import Final
 
 from quiesce._addresses import RESULTS
 from quiesce._codec import HEAD_KEY, ROWS_BYTES, encode
 from quiesce._errors import ConflictError, InvalidValueError
 from quiesce._transactions import Transactions
-from quiesce._values import EMPTY, ROWS, UNLOADED, Failure
-from quiesce.backend import Commit, Query, Write
-from quiesce.scheduler.node import CURRENT, DEEP, ENDED, Node, Read
+from quiesce._values import EMPTY, ROWS, UNLOADED, Failure, Marker
+from quiesce.backend import Commit, Loaded, Query, Write
+from quiesce.scheduler.node import CURRENT, DEEP, ENDED, FEED, Node, Read
 from quiesce.scheduler.observations import (
     VOID,
     Digested,
@@ -27,6 +29,8 @@ from quiesce.scheduler.surface import suppliers
 
 _BATCH: Final = 2000
 _TRIES: Final = 3
+ENTIRE: Final = Marker("ENTIRE")
+"""What is seen by a read that stands for many reads of parts of the same thing."""
 ANNOTATED_HEAD: Final = encode(ROWS, EMPTY, RESULTS, None)
 
 
@@ -37,17 +41,17 @@ class WriteBehind:
         self.transactions = transactions
         self.committer = transactions.committer
         self.committer.void = self.void
-        self._void = VOID + os.urandom(8)
+        self.void_row = VOID + os.urandom(8)
 
     def forked(self) -> None:
-        self._void = VOID + os.urandom(8)
+        self.void_row = VOID + os.urandom(8)
 
     def void(self, writers: list[Node]) -> list[Write]:
         """Side writes commit before their observation does, so they take the old one with them."""
         if self.replica.private:
             return []
         rows = {(node.piece, node.name) for node in writers if not node.anonymous}
-        return [(document_of(piece), "/" + name, self._void) for piece, name in rows]
+        return [(document_of(piece), "/" + name, self.void_row) for piece, name in rows]
 
     def flush(self, nodes: dict[Node, None]) -> None:
         """Store those of some unsaved nodes that can be. Nothing may be open."""
@@ -55,17 +59,19 @@ class WriteBehind:
             return
         self.transactions.dispatch()
         ready = [node for node in list(nodes) if self._ready(node)]
+        whole = [node for node in ready if node.output is None]
         for node in ready:
-            if node.partitions is not None:
-                node.partitions.flush(self)
-        whole = [node for node in ready if node.partitions is None]
+            if node.output is not None:
+                self._try(node.partitions.keeping.flush)
         for start in range(0, len(whole), _BATCH):
-            for _ in range(_TRIES):
-                try:
-                    self._save(whole[start : start + _BATCH])
-                    break
-                except ConflictError:
-                    self.replica.catch_up()
+            self._try(partial(self._save, whole[start : start + _BATCH]))
+
+    def _try(self, save: Callable[[], None]) -> None:
+        for _ in range(_TRIES):
+            try:
+                return save()
+            except ConflictError:
+                self.replica.catch_up()
 
     def saved(self, node: Node) -> None:
         self.resume.unsaved.pop(node, None)
@@ -101,12 +107,9 @@ class WriteBehind:
                 conditions.append((document_of(node.piece), key, version))
                 written.append(node)
         if writes:
-            version, head = results.entries.get(HEAD_KEY, (0, None))
-            annotated = head == ANNOTATED_HEAD or any(node.note is not None for node in written)
-            wanted = ANNOTATED_HEAD if annotated else ROWS_BYTES
-            if head != wanted:
-                writes.append((RESULTS, HEAD_KEY, wanted))
-                conditions.append((RESULTS, HEAD_KEY, version))
+            self.add_head(
+                results, any(node.note is not None for node in written), writes, conditions
+            )
             commit = Commit(self.committer.token(), self.replica.cursor, writes, conditions)
             sequence = self.committer.commit_raw(commit)
             for node in written:
@@ -115,6 +118,20 @@ class WriteBehind:
         for node in nodes:
             self.saved(node)
 
+    def add_head(
+        self,
+        results: Loaded,
+        annotated: bool,
+        writes: list[Write],
+        conditions: list[tuple[str, str, int]],
+    ) -> None:
+        """Write the head of the results too, if it is absent or does not tell of annotations."""
+        version, head = results.entries.get(HEAD_KEY, (0, None))
+        wanted = ANNOTATED_HEAD if annotated or head == ANNOTATED_HEAD else ROWS_BYTES
+        if head != wanted:
+            writes.append((RESULTS, HEAD_KEY, wanted))
+            conditions.append((RESULTS, HEAD_KEY, version))
+
     def _draft(self, node: Node, version: int, data: bytes | None) -> list[Write]:
         """The writes that replace a node's rows, whose observation has this version and data."""
         stored: Stored = node.stored
@@ -122,18 +139,18 @@ class WriteBehind:
             return []
         sequence = self.replica.cursor.sequence if node.status == CURRENT else 0
         old = unpack(data)
-        if version != stored.version and data != self._void:
+        if version != stored.version and data != self.void_row:
             if old is not None and old.sequence > sequence:
                 return []
             if node.regions is not None and version > stored.ran_at:
                 return []  # its side writes may have been replaced
-        result = self.result_digest(node)
-        if result is None or not (node.published or self.storable(node.reads)):
-            return []
-        if self.unlabelled(node.reads):
+        result = self.resume.result_digest(node)
+        if result is None or not self.may_store(node, node.reads):
             return []
         key = "/" + node.name
-        row = self._observation(node, sequence, result)
+        row = self.observation(
+            node, sequence, result, self.observed(node.reads, node.status == CURRENT)
+        )
         writes: list[Write] = [(document_of(node.piece), key, row)]
         if old is None or old.result != result or not stored.trusted:
             if node.value is UNLOADED:
@@ -144,21 +161,21 @@ class WriteBehind:
                 return []
         return writes
 
-    def storable(self, reads: list[Read]) -> bool:
-        return not any(each.anonymous for read in reads for each in suppliers(read))
+    def may_store(self, node: Node, reads: list[Read]) -> bool:
+        anonymous = any(each.anonymous for read in reads for each in suppliers(read))
+        return (node.published or not anonymous) and not self.unlabelled(reads)
 
     def unlabelled(self, reads: list[Read]) -> bool:
         """Whether annotated data was read with no plugin there to annotate what came of it."""
         hooks = self.transactions.hooks
         return hooks.cfc_probe is None and any(read.note is not None for read in reads)
 
-    def _observation(self, node: Node, sequence: int, result: bytes) -> bytes:
+    def observation(
+        self, node: Node, sequence: int, result: bytes, reads: list[Observed] | None
+    ) -> bytes:
         fingerprint = node.stored.fingerprint
-        if isinstance(fingerprint, str) or node.children is not None:
-            return self._void
-        reads = self.observed(node.reads, node.status == CURRENT)
-        if reads is None:
-            return self._void
+        if isinstance(fingerprint, str) or node.children is not None or reads is None:
+            return self.void_row
         gates = self.resume.gate_options(node)
         return pack(Observation(fingerprint, sequence, result, reads, gates))
 
@@ -170,25 +187,17 @@ class WriteBehind:
             if type(read.seen) is Digested:
                 found.append(read.seen.observed)
                 continue
-            seen = digest_or_none(read.seen, read.note)
+            # All of a large thing is vouched for by its version, or by its digest as a result.
+            large = source is not None and source.output is not None
+            entire = read.depth == FEED or (large and read.depth == DEEP and not read.path)
+            seen = b"" if entire or read.seen is ENTIRE else digest_or_none(read.seen, read.note)
             if seen is None or (source is not None and source.anonymous):
                 return None
             if source is None:
                 assert read.document is not None
                 found.append(Observed(read.document.id, read.path, read.depth, seen))
                 continue
-            partial = bool(read.path) or read.depth != DEEP or source.partitions is not None
-            whole = self.result_digest(source) if partial and current else None
+            in_part = bool(read.path) or read.depth != DEEP or not seen
+            whole = self.resume.result_digest(source) if in_part and current else None
             found.append(Observed(None, (source.name, *read.path), read.depth, seen, whole or b""))
         return found
-
-    def result_digest(self, node: Node) -> bytes | None:
-        stored: Stored | None = node.stored
-        if stored is None:
-            return None
-        if node.partitions is not None:
-            result: bytes | None = node.partitions.digest()
-            return result
-        if stored.digest is None:
-            stored.digest = digest_or_none(node.value, node.note)
-        return stored.digest

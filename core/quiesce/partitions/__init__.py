@@ -1,0 +1,1 @@
+"""Partitioned computations: reads, a result and an error for each key of a dict."""
