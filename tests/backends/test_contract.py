@@ -1,4 +1,4 @@
-"""The shipped contract, on each built-in backend. Redis's other forms are in test_redis_forms.py."""
+"""The shipped contract, on each built-in backend. See also test_redis_forms.py."""
 
 from importlib.metadata import entry_points
 

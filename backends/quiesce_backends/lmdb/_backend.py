@@ -12,7 +12,8 @@ from quiesce_backends._options import LogOptions, Positive, parse_options
 from quiesce_backends.lmdb._environment import join_environment
 from quiesce_backends.lmdb._space import Space
 
-# LMDB cannot signal another process. A change is seen after half of this on average.
+# LMDB cannot signal another process, so a wait polls: often at first, since commits come in bursts.
+_FIRST_POLL_SECONDS: Final = 0.0005
 _POLL_SECONDS: Final = 0.006
 
 
@@ -51,11 +52,13 @@ class LmdbBackend(Backend):
 
     def wait(self, after: Cursor, timeout: float, stop: threading.Event) -> bool:
         deadline = time.monotonic() + timeout
+        pause = _FIRST_POLL_SECONDS
         while self._environment.run(self._space.is_at, after):
             left = deadline - time.monotonic()
             if left <= 0 or stop.is_set():
                 return False
-            time.sleep(min(left, _POLL_SECONDS))
+            time.sleep(min(left, pause))
+            pause = min(2 * pause, _POLL_SECONDS)
         return True
 
     def acquire(self, lease: str, holder: str, seconds: float) -> bool:

@@ -62,7 +62,7 @@ class Client:
         deadline = None
         may_reconnect = repeatable
         while True:
-            connection = self._take()
+            connection = self._take() if repeatable else self._take_live()
             try:
                 return self._exchange(connection, command, stop)
             except exceptions.NoScriptError as error:
@@ -144,6 +144,17 @@ class Client:
             return self._idle.pop()
         except IndexError:
             return self._connect()
+
+    def _take_live(self) -> AbstractConnection:
+        """A command sent on a connection that has already ended would pass for a lost reply."""
+        connection = self._take()
+        try:
+            connection.can_read()
+        except (exceptions.RedisError, OSError):
+            connection.disconnect()  # type: ignore[no-untyped-call]
+            self._drop_idle()
+            return self._connect()
+        return connection
 
     def _connect(self) -> AbstractConnection:
         if self._closed:
