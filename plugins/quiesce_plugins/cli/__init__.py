@@ -1,6 +1,7 @@
 """The command line, and what other packages' commands share with it."""
 
 from quiesce_plugins.cli._apps import load_app
+from quiesce_plugins.cli._main import main
 from quiesce_plugins.cli._options import JsonOption, SpaceOption, StoreOption
 
-__all__ = ["JsonOption", "SpaceOption", "StoreOption", "load_app"]
+__all__ = ["JsonOption", "SpaceOption", "StoreOption", "load_app", "main"]

@@ -1,8 +1,11 @@
 """The options and arguments that several commands take."""
 
-from typing import Annotated
+import re
+from itertools import takewhile
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 StoreOption = Annotated[
     str | None,
@@ -16,3 +19,15 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for script
 AppArgument = Annotated[
     str, typer.Argument(metavar="APP", help="A file or module[:name] that holds a runtime.")
 ]
+
+
+class NegativeNumbersCommand(TyperCommand):
+    """Takes `-5` for an argument, and still refuses an option that it does not know."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        known = {name for each in self.get_params(ctx) for name in each.opts + each.secondary_opts}
+        ctx.ignore_unknown_options = all(
+            not word.startswith("-") or word.partition("=")[0] in known or re.match(r"-\d", word)
+            for word in takewhile("--".__ne__, args)
+        )
+        return super().parse_args(ctx, args)

@@ -1,0 +1,47 @@
+"""`quiesce run`, and driving a runtime until a signal comes."""
+
+import logging
+import signal
+import threading
+from collections.abc import Callable
+
+import typer
+
+from quiesce import Runtime, UsageError
+from quiesce_plugins.cli._apps import import_app
+from quiesce_plugins.cli._options import AppArgument, SpaceOption, StoreOption
+from quiesce_plugins.cli._stores import describe
+
+
+def run(app: AppArgument, store: StoreOption = None, space: SpaceOption = None) -> None:
+    """Drive an application and serve its events until interrupted."""
+    with import_app(app, store, space) as runtime:
+        # This does nothing if the application has set up logging itself.
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+        drive(runtime, lambda: typer.echo(f"Running {app} on {describe(runtime)}.", err=True))
+
+
+def drive(runtime: Runtime, ready: Callable[[], object]) -> None:
+    """The first SIGINT or SIGTERM closes the runtime in good order. A second one interrupts."""
+    # A handler interrupts this thread anywhere, even inside a commit, so it closes from another.
+    closer = threading.Thread(target=runtime.close, name="quiesce-close", daemon=True)
+
+    def on_signal(*_: object) -> None:
+        if closer.ident is not None:
+            raise KeyboardInterrupt
+        closer.start()
+
+    before = {each: signal.signal(each, on_signal) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        try:
+            ready()
+            if closer.ident is None:
+                runtime.run()
+        except UsageError:
+            if not runtime.host.closed:
+                raise
+        if closer.ident is not None:
+            closer.join()
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)
