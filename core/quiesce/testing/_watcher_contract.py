@@ -2,11 +2,13 @@
 
 import gc
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar, Final
 from weakref import ref
 
 import pytest
 
+from quiesce._clock import ManualClock
 from quiesce._errors import Drop, EventDropped, EventError
 from quiesce._runtime import Runtime
 from quiesce.events.intents import Intent
@@ -35,6 +37,11 @@ class _Side:
 
     def subscribe(self) -> None:
         self.runtime.on_outcome(lambda intent: self.heard.append((intent.id, intent.status)))
+
+    def serve_on_another_thread(self) -> None:
+        """So that a logged traceback holds none of the caller's frames."""
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(self.runtime.idle).result()
 
     def watching(self) -> int:
         """Its raw subscriptions and its nodes, but for the handler."""
@@ -82,12 +89,13 @@ class WatcherContract:
     ) -> None:
         client = open_client(overlay=True)
         seen: list[int] = []
-        client.count.sink(seen.append)
+        sink = client.count.sink(seen.append)
         client.stream.send(outcome)
         assert (seen, client.counted("overlay_entries")) == ([0, 1], 1)
         server.runtime.idle()
         client.runtime.idle()
         assert seen == ([0, 1] if outcome == "consequenced" else [0, 1, 0])
+        sink.cancel()
         assert (client.counted("overlay_entries"), client.watching()) == (0, 0)
 
     def test_a_mark_on_an_untracked_id_is_ignored(self, client: _Side, server: _Side) -> None:
@@ -126,7 +134,7 @@ class WatcherContract:
         intent = client.stream.send(outcome)
         # The mark lands while `result` is waiting, so only the watcher can end the wait.
         host = client.runtime.host
-        host.call_at(host.clock.now() + 1, server.runtime.idle)
+        host.call_at(host.clock.now() + 1, server.serve_on_another_thread)
         try:
             assert intent.result(_PATIENCE) == 1
             found = "consequenced"
@@ -140,12 +148,17 @@ class WatcherContract:
         gc.collect()
         assert (kept(), client.watching()) == (None, 0)
 
-    def test_a_check_does_not_visit_the_history(self, client: _Side, server: _Side) -> None:
+    def test_a_check_does_not_visit_the_history(
+        self, client: _Side, server: _Side, quiesce_clock: ManualClock
+    ) -> None:
         if self.uses_scheduler:
             pytest.skip("this watcher uses the scheduler")
         intent = client.stream.send("consequenced", delay=60)
         before = client.runtime.stats()
         server.runtime.transact(lambda: [server.stream.send("consequenced") for _ in range(1000)])
+        server.runtime.idle()
+        assert (server.count.get(), intent.status) == (1000, "pending")
+        quiesce_clock.advance(60)
         server.runtime.idle()
         assert (server.count.get(), intent.status, client.watching()) == (1001, "consequenced", 0)
         after = client.runtime.stats()

@@ -36,7 +36,8 @@ class Echoes:
             self._host.drop_overlay()  # an echo had sent this id, and no longer will
         else:
             self._shown.add(key)
-            self._echo(event)
+            self._stored[key] = self._echo(event) or []
+            self._host.counters[_COUNTER] = len(self._shown)
 
     @hookimpl
     def quiesce_intent_settled(self, intent: Intent[Any]) -> None:
@@ -59,24 +60,15 @@ class Echoes:
             for child in descendants:
                 if child not in self._stored and (event := self._pending(child)) is not None:
                     events[child] = event
-        # The store may move during any load, so an heir keeps its later relatives until its echo.
-        heirs = self._heirs(events)
-        self._stored = {key: self._stored.get(key, heirs.get(key, [])) for key in events}
         self._shown = set(events)
+        stored: dict[Key, list[Key]] = {}
+        for key, event in events.items():
+            echoed = self._echo(event)
+            if echoed is None:
+                return  # the store moved during a load, so this is called again
+            stored[key] = echoed
+        self._stored = stored
         self._host.counters[_COUNTER] = len(self._shown)
-        for event in events.values():
-            if not self._echo(event):
-                return
-
-    def _heirs(self, events: dict[Key, Event]) -> dict[Key, list[Key]]:
-        """Each descendant that is now stored and pending, with all those of its ancestor."""
-        return {
-            child: descendants
-            for key, descendants in self._stored.items()
-            if key not in events
-            for child in descendants
-            if child in events
-        }
 
     def _pending(self, key: Key) -> Event | None:
         """A stored event, if it should have an echo."""
@@ -88,20 +80,18 @@ class Echoes:
         undelayed = event.status == "pending" and event.due is None
         return undelayed and self._host.events.handles(event.stream)
 
-    def _echo(self, stored: Event) -> bool:
-        """Echo an event and its descendants, unless the overlay turns out to be out of date."""
+    def _echo(self, stored: Event) -> list[Key] | None:
+        """Echo an event and its descendants, and return those: None if the overlay is outdated."""
         descendants: list[Key] = []
         queue = deque([stored])
         while queue:
             sent = self._host.events.echo(queue.popleft())
             if sent is None:
-                return False
+                return None
             for child in filter(self._wanted, sent):
                 key = child.stream, child.id
                 if key not in self._shown and len(descendants) < _MOST_DESCENDANTS:
                     self._shown.add(key)
                     descendants.append(key)
                     queue.append(child)
-        self._stored[stored.stream, stored.id] = descendants
-        self._host.counters[_COUNTER] = len(self._shown)
-        return True
+        return descendants
