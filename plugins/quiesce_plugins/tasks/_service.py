@@ -1,0 +1,170 @@
+"""Starting the tries that are due, in the one process that holds each task's lease."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from typing import Final
+
+from quiesce.plugin import Backlog, Host, Ticket
+from quiesce_plugins.tasks._attempt import Attempt, Task
+from quiesce_plugins.tasks._loop import Loop
+
+# How often a runtime with tries waiting asks after a lease that another holds.
+_STANDBY_SECONDS: Final = 0.1
+
+
+class Runner:
+    """Runs one task. It holds the task's lease only while it has tries to make."""
+
+    def __init__(self, tasks: Tasks, task: Task, backlog: Backlog) -> None:
+        self.tasks = tasks
+        self.host = tasks.host
+        self.task = task
+        self.backlog = backlog
+        self.lease = self.host.lease(f"$task/{task.name}", self.host.settings["lease"])
+        # Guards the next three, and the lease. Never ask for the runtime's lock while holding it.
+        self.lock = threading.Lock()
+        self.running: dict[Ticket, threading.Thread] = {}
+        # Threads that have done their work, and may not quite have ended.
+        self.ending: list[threading.Thread] = []
+        # Tickets whose tries recorded nothing.
+        self.unspent: list[Ticket] = []
+        # While another runtime has the lease: when to ask again, on the monotonic clock.
+        self.look_at: float | None = None
+
+    def serve(self) -> float:
+        with self.lock:
+            self.backlog.put_back(self.unspent)
+            self.unspent.clear()
+            self.ending = [thread for thread in self.ending if thread.is_alive()]
+        due = self.backlog.any_due()
+        with self.lock:
+            if not due:
+                self.look_at = None
+                self._let_go()
+            elif not self._entitled():
+                return _STANDBY_SECONDS
+            room = self.task.concurrency - len(self.running)
+        for ticket in self.backlog.take(room) if due else []:
+            self._start(ticket)
+        return math.inf
+
+    def _entitled(self) -> bool:
+        if not self.lease.held:
+            if self.look_at is not None and time.monotonic() < self.look_at:
+                return False
+            standing_by = self.look_at is not None
+            if not self.lease.acquire():
+                self.look_at = time.monotonic() + _STANDBY_SECONDS
+                if not standing_by:
+                    self.host.wake()  # `idle()` may now return
+                return False
+        self.look_at = None
+        return True
+
+    def _start(self, ticket: Ticket) -> None:
+        name = f"quiesce-task-{self.task.name}"
+        thread = threading.Thread(target=self._work, args=(ticket,), name=name, daemon=True)
+        with self.lock:
+            if ticket in self.running:  # a reload lists it again
+                return
+            try:
+                thread.start()
+            except RuntimeError:
+                self.unspent.append(ticket)
+                raise
+            self.running[ticket] = thread
+
+    def _work(self, ticket: Ticket) -> None:
+        attempt = Attempt(self.host, self.task, ticket, self.tasks.loop, self.tasks.closing)
+        spent = False
+        try:
+            spent = attempt.run(lambda: self.backlog.valid(ticket))
+        finally:
+            with self.lock:
+                self.ending.append(self.running.pop(ticket))
+                if not spent:
+                    self.unspent.append(ticket)
+                if not (self.host.driven or self.host.waiting):
+                    self._let_go()
+            self.host.wake()
+
+    def _let_go(self) -> None:
+        if not self.running:
+            self.lease.release()
+
+    def busy(self) -> bool:
+        with self.lock:
+            if self.running or self.unspent:
+                return True
+        return self.look_at is None and self.backlog.any_due()
+
+    def rest(self) -> None:
+        with self.lock:
+            self.look_at = None
+            self._let_go()
+
+    def threads(self) -> list[threading.Thread]:
+        with self.lock:
+            return [*self.running.values(), *self.ending]
+
+    def forked(self) -> None:
+        self.lock = threading.Lock()
+        self.unspent += self.running
+        self.running = {}
+        self.ending = []
+        self.look_at = None
+
+
+class Tasks:
+    """The service that runs a runtime's tasks."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.runners: list[Runner] = []
+        self.loop = Loop()
+        self.closing = threading.Event()
+
+    @staticmethod
+    def of(host: Host) -> Tasks:
+        new = Tasks(host)
+        tasks: Tasks = host.state.setdefault("tasks", new)
+        if tasks is new:
+            host.add_service(tasks)
+        return tasks
+
+    def add(self, task: Task, backlog: Backlog) -> None:
+        self.runners.append(Runner(self, task, backlog))
+        self.host.wake()
+
+    def serve(self) -> float:
+        if self.closing.is_set() or not (self.host.driven or self.host.waiting):
+            return math.inf
+        return min([runner.serve() for runner in self.runners], default=math.inf)
+
+    def busy(self) -> bool:
+        return not self.closing.is_set() and any(runner.busy() for runner in self.runners)
+
+    def rest(self) -> None:
+        for runner in self.runners:
+            runner.rest()
+
+    def close(self) -> None:
+        """Cancel the async tries, and wait for the others, since a thread cannot be stopped."""
+        self.closing.set()
+        self.loop.stop()
+        me = threading.current_thread()
+        if me is self.loop.thread:
+            return  # every async try needs this thread in order to end
+        threads = [thread for runner in self.runners for thread in runner.threads()]
+        for thread in [*threads, self.loop.thread]:
+            if thread is not None and thread is not me:
+                thread.join()
+
+    def forked(self) -> None:
+        self.loop = Loop()
+        self.closing = threading.Event()
+        for runner in self.runners:
+            runner.forked()
