@@ -1,0 +1,20 @@
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def spawn(process_store):
+    """Starts a program with the store as its first argument, and kills it after the test."""
+    processes = []
+
+    def spawn(program, *arguments):
+        command = [sys.executable, "-c", program, process_store, *map(str, arguments)]
+        processes.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        return processes[-1]
+
+    yield spawn
+    for process in processes:
+        process.kill()
+        process.communicate()
