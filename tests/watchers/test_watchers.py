@@ -66,3 +66,12 @@ def test_an_intent_that_nobody_holds_is_not_watched(client):
     kept = client.stream("second").send()
     assert client.stats()["subscriptions"] + len(client.graph()) == 1
     assert kept.status == "pending"
+
+
+def test_a_failure_is_heard_though_the_first_call_after_it_retries(client, rt):
+    heard = []
+    client.on_outcome(lambda intent: heard.append(intent.status))
+    intent = client.stream("work").send()
+    rt.stream("work").intent(intent.id).cancel()
+    assert intent.retry()
+    assert (heard, intent.status) == (["dropped"], "pending")
