@@ -210,7 +210,7 @@ def test_once_faults_stop_the_outputs_equal_a_computation_from_scratch(scenario,
 
 
 def test_the_simulation_reaches_every_fault_and_a_seed_replays(scenario):
-    scenes = [scenario(seed) for seed in (1, 2, 3, 3)]
+    scenes = [scenario(seed) for seed in (0, 1, 2, 3, 4, 4)]
     for scene in scenes:
         suffer(scene)
     seen = sum((scene.world.faults for scene in scenes), Counter())

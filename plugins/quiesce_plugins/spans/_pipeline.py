@@ -31,7 +31,7 @@ class Pipeline:
 
     def __init__(self, runtime: Runtime, name: str, *, lease: float = 30) -> None:
         _check_name("pipeline", name)
-        if not isinstance(lease, int | float) or not 0 < lease < math.inf:
+        if type(lease) is bool or not isinstance(lease, int | float) or not 0 < lease < math.inf:
             raise ConfigError(
                 f"lease={lease!r} of pipeline {name!r} is not a time. Give seconds, more than 0."
             )

@@ -1,0 +1,206 @@
+"""Jobs: their cells, their failures, their turns, and workers side by side."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import quiesce
+from quiesce_plugins.spans import Pipeline
+from tests.spans.notation import day, days, each_day, iso, publish, recording, taken, timeline
+
+
+def failing_on(bad):
+    def check(span):
+        if span.start <= bad.start < span.end:
+            raise ValueError("bad row")
+
+    return check
+
+
+def test_cells_commit_with_the_completion_and_not_before(rt, pipe, raw, open_runtime):
+    count, seen = rt.cell("count", default=0), []
+
+    def job(span):
+        count.update(lambda n: n + 1)
+        with ThreadPoolExecutor() as pool:  # also shows that the runtime is not held up
+            seen.append((count.get(), pool.submit(count.get).result(30)))
+        failing_on(days(2))(span)
+
+    recording(pipe, "daily", raw, then=job)
+    publish(raw, days(0, 3))
+    commits = rt.stats()["store_commits"]
+    pipe.work()
+    assert seen == [(1, 0), (2, 1), (3, 2)]
+    assert open_runtime().cell("count").get() == 2
+    # The first claim, two completions, the failure and its fold.
+    assert rt.stats()["store_commits"] - commits == 5
+
+
+def test_a_job_whose_cells_changed_under_it_runs_again(rt, pipe, raw, open_runtime):
+    count = rt.cell("count", default=0)
+
+    def job(span):
+        count.update(lambda n: n + 1)
+        if len(runs) == 1:
+            open_runtime().cell("count").set(10)
+
+    _, runs = recording(pipe, "daily", raw, then=job)
+    publish(raw, days(0))
+    report = pipe.work()
+    assert (report.ran, report.failed, runs, count.get()) == (1, 0, each_day(0, 0), 11)
+
+
+def test_a_conflict_over_the_last_part_of_a_detached_commit_repeats_only_that(rt, open_runtime):
+    mine, shared, tries = rt.cell("mine", default=0), rt.cell("shared", default=0), []
+    other = open_runtime()
+
+    def finish():
+        tries.append(shared.get())
+        if len(tries) == 1:
+            other.cell("shared").set(5)
+        shared.set(tries[-1] + mine.update(lambda n: n + 1))
+
+    with rt.host.detach() as detached:
+        mine.update(lambda n: n + 1)
+    detached.commit(finish)
+    assert (tries, mine.get(), shared.get()) == ([0, 5], 2, 7)
+
+    with rt.host.detach() as detached:
+        mine.update(lambda n: n + 1)
+    with pytest.raises(quiesce.ConflictError):
+        detached.commit(lambda: other.cell("mine").set(50))
+    assert mine.get() == 50
+
+
+def test_a_period_that_always_fails_blocks_only_what_needs_it(pipe, raw, clock):
+    daily, daily_runs = recording(pipe, "daily", raw, then=failing_on(days(1)))
+    rolling, rolling_runs = recording(pipe, "rolling", daily, lookback=1)
+    publish(raw, days(0, 5))
+    report = pipe.work()
+    assert (report.ran, report.failed) == (7, 1)
+    assert (taken(daily_runs), taken(rolling_runs)) == (each_day(0, 1, 2, 3, 4), each_day(0, 3, 4))
+    assert (daily.dirty(), daily.watermark(), rolling.dirty()) == ([days(1)], day(1), [days(1, 3)])
+    for number in range(5, 9):
+        clock.advance(1000)
+        publish(raw, days(number))
+        pipe.work()
+        assert (taken(daily_runs), taken(rolling_runs)) == (each_day(1, number), [days(number)])
+    (failure,) = timeline(pipe, "daily")["failures"]
+    assert (failure["periods"], failure["attempts"]) == (iso(days(1)), 5)
+    assert failure["error"] == "ValueError: bad row"
+
+
+def test_a_slow_failure_that_is_always_due_again_starves_no_other(pipe, raw, clock):
+    stop = threading.Event()
+
+    def job(span):
+        clock.advance(1000)
+        if span == days(5) or len(runs) > 50:
+            stop.set()
+        failing_on(days(0))(span)
+
+    _, runs = recording(pipe, "daily", raw, then=job)
+    publish(raw, days(0, 6))
+    pipe.work(until_idle=False, stop=stop)
+    assert runs == each_day(0, 1, 2, 3, 4, 5)
+
+
+def test_a_period_that_is_rewritten_during_every_job_starves_no_other(pipe, raw):
+    def job(span):
+        if len(runs) < 6:
+            publish(raw, days(0), True)
+
+    _, runs = recording(pipe, "daily", raw, then=job)
+    publish(raw, days(0, 4))
+    pipe.work()
+    assert runs == each_day(0, 1, 2, 3, 0, 0)
+
+
+def test_steps_take_turns(pipe, raw):
+    order = []
+    for name in "ab":
+        recording(pipe, name, raw, then=lambda span, name=name: order.append(name))
+    publish(raw, days(0, 3))
+    pipe.work()
+    assert "".join(order) == "ababab"
+
+
+def test_backoff_doubles_and_new_input_ends_it(pipe, raw, clock):
+    recording(pipe, "daily", raw, then=failing_on(days(0)))
+    publish(raw, days(0))
+    assert pipe.work().failed == 1
+    for seconds in 1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300:
+        clock.advance(seconds - 0.5)
+        assert pipe.work().failed == 0
+        clock.advance(0.5)
+        assert pipe.work().failed == 1
+    publish(raw, days(0), True)
+    assert pipe.work().failed == 1
+
+
+def test_a_failed_batch_is_retried_one_period_at_a_time(pipe, raw, clock):
+    daily, runs = recording(pipe, "daily", raw, batch=3, then=failing_on(days(1)))
+    publish(raw, days(0, 3))
+    pipe.work()
+    clock.advance(1)
+    pipe.work()
+    assert (runs, daily.processed()) == ([days(0, 3), *each_day(0, 1, 2)], each_day(0, 2))
+
+
+def test_when_every_job_fails_each_is_tried_once_and_all_recover(pipe, raw, clock):
+    broken = [True]
+    daily, runs = recording(pipe, "daily", raw, then=lambda span: broken and 1 / 0)
+    publish(raw, days(0, 70))
+    assert pipe.work().failed == 70
+    assert len(timeline(pipe, "daily")["failures"]) <= 32
+    broken.clear()
+    clock.advance(1)
+    assert (pipe.work().ran, len(runs), daily.dirty()) == (70, 140, [])
+    assert timeline(pipe, "daily")["failures"] == []
+
+
+def test_other_periods_run_beside_a_job_and_its_own_never_does(pipe, raw, open_runtime):
+    second = Pipeline(open_runtime(), "p")
+    daily, beside = recording(second, "daily", second.source("raw"))
+    _, rolled = recording(second, "rolling", daily, lookback=1)
+
+    def job(span):
+        if len(runs) == 1:
+            publish(second.source("raw"), days(0), True)
+            second.work()
+
+    _, runs = recording(pipe, "daily", raw, then=job)
+    publish(raw, days(0, 3))
+    pipe.work()
+    assert (runs, beside, rolled) == (each_day(0, 0), each_day(1, 2), [days(2)])
+
+
+def test_an_interrupt_gives_the_period_back_without_counting_a_failure(pipe, raw):
+    def job(span):
+        if len(runs) == 1:
+            raise KeyboardInterrupt
+
+    _, runs = recording(pipe, "daily", raw, then=job)
+    publish(raw, days(0))
+    assert pipe.work(until_idle=False).failed == 0
+    assert timeline(pipe, "daily")["dirty"] == iso(days(0))
+    assert (pipe.work().ran, runs) == (1, each_day(0, 0))
+
+
+@pytest.mark.parametrize("during_a_job", [False, True])
+def test_a_worker_follows_other_runtimes_until_its_own_closes(open_runtime, raw, during_a_job):
+    rt = open_runtime(clock=None)
+    pipe, reached = Pipeline(rt, "p"), threading.Event()
+
+    def job(span):
+        if during_a_job:
+            rt.close()
+            reached.set()
+
+    recording(pipe, "daily", pipe.source("raw"), then=job)
+    with ThreadPoolExecutor() as pool, rt:
+        working = pool.submit(pipe.work, until_idle=False, progress=lambda _: reached.set())
+        publish(raw, days(0))
+        assert reached.wait(60)
+    assert (working.result().ran, working.result().failed) == (0 if during_a_job else 1, 0)
