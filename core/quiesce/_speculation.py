@@ -6,9 +6,11 @@ import logging
 from collections.abc import Callable
 from typing import Final, TypeVar
 
+from quiesce._footprint import Footprint, Moved
 from quiesce._transactions import Restart, Transactions
 from quiesce.scheduler.execute import Runner
-from quiesce.scheduler.node import Node
+from quiesce.scheduler.node import COMPUTATION, ENDED, Node
+from quiesce.scheduler.surface import all_reads
 
 log: Final = logging.getLogger("quiesce")
 
@@ -22,6 +24,18 @@ class Speculation:
         self.watch = runner.transactions.overlay_watch
         # Makes the speculative writes again, on confirmed state.
         self.rebuild: Callable[[], object] | None = None
+        # Gated computations that have run on an echo. A gate must not hold what is withdrawn.
+        self._echoing: dict[Node, None] = {}
+        runner.ran_tentatively = self._note_run
+
+    def _note_run(self, node: Node) -> None:
+        overlay = self.transactions.overlay
+        if overlay is not None and node.kind is COMPUTATION and node not in self._echoing:
+            footprint, echoed = Footprint(), Moved()
+            footprint.add_reads(all_reads(node))
+            overlay.record_moves(echoed)
+            if footprint.touched_by(echoed):
+                self._echoing[node] = None
 
     def apply(self, fn: Callable[[], T], node: Node | None) -> T:
         """Call `fn` in a transaction that goes into the overlay. Nothing may be open."""
@@ -58,9 +72,19 @@ class Speculation:
                 log.exception("The overlay could not be built again, so it may lack some echoes.")
             finally:
                 transactions.replica.doom = None
+        self._release_echoing()
         if transactions.overlay is None:
+            self._echoing.clear()
             refused = self.runner.refused
             self.runner.refused = {}
             for node in refused:
                 node.must_run = True
                 transactions.marking.invalidate(node)
+
+    def _release_echoing(self) -> None:
+        self.transactions.dispatch()
+        # Releasing one may reach another that is downstream of it.
+        while held := [node for node in self._echoing if node.held and node.status != ENDED]:
+            for node in held:
+                self.runner.gates.forget(node)
+                self.transactions.marking.release(node)

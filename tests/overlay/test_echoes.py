@@ -263,3 +263,32 @@ def test_echo_is_refused_inside_a_transaction(client):
     event = client.rt.host.events.get("add", client.add.send("a").id)
     with pytest.raises(quiesce.UsageError, match="inside a run or a transaction"):
         client.rt.transact(lambda: client.rt.host.events.echo(event))
+
+
+class TestGates:
+    @pytest.fixture
+    def seen(self, client):
+        seen = []
+        text = client.rt.computed(lambda: "".join(client.words.get()), name="text", debounce=5)
+        text.sink(seen.append)
+        return seen
+
+    def test_a_gate_holds_an_echo_back_like_any_change(self, client, server, seen, clock):
+        client.add.send("a")
+        server.rt.idle()
+        assert (client.words.get(), seen) == (["a"], [""])
+        clock.advance(5)
+        assert seen == ["", "a"]
+
+    def test_a_gate_does_not_hold_a_withdrawn_echo(self, client, seen, clock):
+        intent = client.add.send("a")
+        clock.advance(5)
+        intent.cancel()
+        assert seen == ["", "a", ""]
+
+    def test_a_transaction_leaves_no_step_back_behind_a_gate(self, client, seen, clock):
+        client.add.send("a")
+        clock.advance(5)
+        (text,) = [node for node in client.rt.host.nodes() if node.name == "text"]
+        assert client.rt.transact(text.get) == ""
+        assert (text.get(), seen) == ("a", ["", "a"])
