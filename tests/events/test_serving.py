@@ -25,11 +25,11 @@ def test_serve_false_handles_nothing_and_takes_no_lease(open_runtime):
 
 def test_with_no_driver_only_send_result_and_idle_handle_events(rt, open_runtime):
     stream, remote = who(rt, "here"), open_runtime().stream("who")
-    for call in (stream.send, lambda: stream.intent(intent.id).result(), rt.idle):
+    for call in (stream.send, lambda id: stream.intent(id).result(), lambda _: rt.idle()):
         intent = remote.send()
         rt.cell("x").set(rt.cell("x").get(0) + 1)
         assert intent.status == "pending"
-        call()
+        call(intent.id)
         assert intent.status == "consequenced"
     assert rt.host.held(["$piece/main"]) == [False]
 

@@ -89,8 +89,7 @@ class Backlog:
         row = records.pending.rows.get(id)
         if row is None or not row.version:
             return
-        place: Any = self._engine.replica.confirmed(row)
-        order, due = place if type(place) is FrozenList and len(place) == 2 else (0, None)
+        order, due = _place(self._engine.replica.confirmed(row))
         ticket = Ticket(row.version, order, records.name, id)
         if due is None:
             heappush(self._ready, ticket)
@@ -114,3 +113,12 @@ class Backlog:
     def _fall_due(self) -> None:
         self._schedule()
         self._engine.wake()
+
+
+def _place(value: Any) -> tuple[int, float | None]:
+    """An event's order and due time. If they are damaged, it is due now."""
+    if type(value) is FrozenList and len(value) == 2:
+        order, due = value
+        if type(order) is int and (due is None or type(due) in (int, float)):
+            return order, due
+    return 0, None

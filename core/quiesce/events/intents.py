@@ -137,8 +137,9 @@ class Intent(Generic[R]):
             event = self._records.read(self.id)
             if event is None or event.status != PENDING:
                 return False
-            self._records.mark(event, DROPPED, reason="cancelled")
-            self._records.note_finished([self.id])
+            if not self._is_echo():
+                self._records.mark(event, DROPPED, reason="cancelled")
+                self._records.note_finished([self.id])
             return True
 
         return self._engine.transact(drop)
@@ -154,12 +155,17 @@ class Intent(Generic[R]):
                 return False
             if "damage" in event._record:
                 raise UsageError(f"{event._record['damage']} It cannot be retried.")
-            cleared = dict.fromkeys(["reason", "due", "expires", "tries"])
-            self._records.requeue(event, self._desk._next_order(), **cleared)
-            self._desk._after_commit(self, True)
+            if not self._is_echo():
+                cleared = dict.fromkeys(["reason", "due", "expires", "tries"])
+                self._records.requeue(event, self._desk._next_order(), **cleared)
+                self._desk._after_commit(self, True)
             return True
 
         return self._engine.transact(requeue)
+
+    def _is_echo(self) -> bool:
+        """A mark is never speculative, since watchers and waiters would take it for real."""
+        return self._engine.transactions.current().speculative
 
     def __repr__(self) -> str:
         return f"<Intent {self.stream} {self.id}>"

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Final
 
-from quiesce._clock import AWAITED
+from quiesce._clock import AWAITED, Timer
 from quiesce._commits import Backoff
 from quiesce._declarations import cells
-from quiesce._errors import LeaseLostError, QuiesceError
+from quiesce._errors import LeaseLostError, QuiesceError, StoreError
 from quiesce._leases import Lease
 from quiesce._transactions import Restart
 from quiesce.events.backlog import Backlog, Ticket
@@ -47,8 +47,9 @@ class Server:
         # Whether another runtime had the lease at the last look, and when to look again.
         self.standing_by = False
         self._look_at = 0.0
+        # The last event that parked, and the timer that it and the later ones wait for.
         self._parked: Ticket | None = None
-        self._paused = False
+        self._pause: Timer | None = None
         self._size = 16
         self._backoff: Backoff | None = None
         # The first event in line while standing by, and since when.
@@ -61,10 +62,11 @@ class Server:
 
     def busy(self) -> bool:
         self._drop_ended()
-        return not self.standing_by and not self._paused and self.backlog.any_due()
+        return not self.standing_by and not self._paused() and self.backlog.any_due()
 
     def serve(self) -> float:
         self._drop_ended()
+        paused = self._paused()
         if not self.streams:
             self.lease.release()
             return math.inf
@@ -73,7 +75,7 @@ class Server:
             return math.inf
         if not self._entitled(due):
             return max(self._look_at - time.monotonic(), 0.001)
-        if not due or self._paused:
+        if not due or paused:
             return self.lease.seconds / 3
         self._wave()
         return 0.0
@@ -134,6 +136,9 @@ class Server:
             )
             self.lease.release()
             return
+        except StoreError:
+            self._size = max(1, len(tickets) // 2)  # the store may have room for less
+            raise
         finally:
             engine.replica.doom = None
             self.backlog.put_back(tickets)
@@ -143,11 +148,17 @@ class Server:
         self._size = min(max(floor, 2 * served), _LARGEST_WAVE)
         self._parked = wave.parked
         if wave.park_until is not None:
-            self._paused = True
-            engine.timers.at(wave.park_until, self._unpause, AWAITED)
+            self._pause = engine.timers.at(wave.park_until, self._unpause, AWAITED)
+
+    def _paused(self) -> bool:
+        """Whether an event is parked. One that was cancelled meanwhile holds up no other."""
+        if self._pause is not None and not (self._parked and self.backlog.valid(self._parked)):
+            self._pause.cancel()
+            self._pause = None
+        return self._pause is not None
 
     def _unpause(self) -> None:
-        self._paused = False
+        self._pause = None
         self.engine.wake()
 
     def rest(self) -> None:
