@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from quiesce._addresses import RESULTS, Address, Link
 from quiesce._blocks import Detached
@@ -17,9 +17,9 @@ from quiesce._declarations import Declarations
 from quiesce._errors import UsageError
 from quiesce._handles import NodeHandle
 from quiesce._leases import Lease, Renewer
+from quiesce._observe import observe
 from quiesce._reads import Trail
 from quiesce._subscriptions import Listener
-from quiesce._values import ROWS, freeze
 from quiesce._views import Reading, Transaction, view_of
 from quiesce._waits import Service
 from quiesce.backend import Backend
@@ -28,8 +28,6 @@ from quiesce.scheduler.node import DEEP, PRESENCE
 if TYPE_CHECKING:
     from quiesce._runtime import Runtime
     from quiesce.events.desk import Desk
-
-T = TypeVar("T")
 
 
 class RawSubscription:
@@ -86,6 +84,11 @@ class Host:
     def driven(self) -> bool:
         return self._engine.driven
 
+    @property
+    def waiting(self) -> bool:
+        """Whether some thread is in a wait, such as `idle()` or `result()`."""
+        return self._home.waits.waiting > 0
+
     def cell(self, id: str, default: Any = NO_DEFAULT, *, type: Any = None) -> Cell[Any]:
         """Like `rt.cell`, but the id may start with `$`. Use `$` and the plugin's name."""
         return self._home.cell(id, default, type, True)
@@ -99,6 +102,7 @@ class Host:
         return {
             **self.counters,
             "runs": engine.runner.runs,
+            "row_runs": engine.runner.row_runs,
             "transactions": engine.runner.runs + engine.transactions.explicit_count,
             "store_commits": engine.committer.commits,
             "data_reads": engine.replica.data_reads,
@@ -156,15 +160,6 @@ class Host:
         """Call `rebuild` whenever the overlay was emptied, before anything reads through it."""
         self._engine.speculation.rebuild = rebuild
 
-    def speculate(self, fn: Callable[[], T], node: NodeHandle | None = None) -> T:
-        """Call `fn` in a transaction whose writes go into the overlay. Nothing may be open."""
-        engine = self._engine
-        if engine.inside():
-            raise UsageError("speculate() cannot be called inside a run or a transaction.")
-        return engine.call(
-            lambda: engine.speculation.apply(fn, None if node is None else node._node)
-        )
-
     def drop_overlay(self) -> None:
         """Have the overlay emptied and built again before it is next read."""
         engine = self._engine
@@ -172,21 +167,24 @@ class Host:
 
     # Annotations
 
-    def resolve(self, cell: Cell[Any]) -> Address:
-        """Where a cell's value is kept: its address once every link has been followed."""
+    def hops(self, cell: Cell[Any]) -> list[Address]:
+        """A cell's address, and then each that its links lead to. This is not a read."""
         engine = self._engine
 
-        def follow() -> Address:
-            link: Link = cell
+        def follow() -> list[Address]:
+            found: list[Address] = []
+            seen: Any = cell
             trail = Trail()
-            while link._id != RESULTS:
-                seen = engine.reads.data(engine.replica.document(link._id), link._path, PRESENCE)
-                if not isinstance(seen, Link):
+            while isinstance(seen, Link):
+                trail.follow(seen)
+                found.append(seen.address)
+                if seen._id == RESULTS:
                     break
-                trail.follow(link := seen)
-            return link.address
+                document, path = engine.replica.document(seen._id), seen._path
+                seen = observe(engine.replica, document, path, PRESENCE)
+            return found
 
-        return engine.read(follow)
+        return engine.call(follow)
 
     def probe(self, cell: Cell[Any]) -> list[Reading]:
         """The reads that `cell.get()` makes, with their annotations. Hooks cannot refuse them."""
@@ -194,20 +192,21 @@ class Host:
         reads = engine.read(lambda: engine.reads.probe(cell._document, cell._path, DEEP))
         return [Reading(read) for read in reads]
 
-    def annotation(self, plugin: str, entry: Address) -> Any:
-        """A plugin's data on a document's head (an empty path) or on a row (one key), or None."""
-        engine = self._engine
+    def annotation(self, plugin: str, entry: Address) -> str | None:
+        """A plugin's data on a document's head (an empty path) or on a row (one key).
 
-        def look() -> Any:
-            document = engine.replica.document(entry.document)
-            found = engine.replica.head(document)
+        This is not a read, but a transaction that writes the entry conflicts with a change to it.
+        """
+        replica = self._engine.replica
+
+        def look() -> str | None:
+            document = replica.document(entry.document)
+            found = replica.head(document)
             if entry.path and found.note is not None:
-                found = engine.replica.row(document, entry.path[0])
-            if engine.transactions.any_open():
-                engine.transactions.current().ledger().entries.append(found)
+                found = replica.row(document, entry.path[0])
             return None if found.note is None else found.note.get(plugin)
 
-        return engine.call(look)
+        return self._engine.call(look)
 
     def annotated_keys(self, plugin: str, document: str) -> list[str]:
         """The rows of a document that have a plugin's data. This loads the document."""
@@ -222,18 +221,21 @@ class Host:
 
         return engine.call(look)
 
-    def has_rows(self, document: str) -> bool:
-        """Whether a document is a dict, so that each top-level key is an entry."""
-        replica = self._engine.replica
-        return self._engine.call(lambda: replica.head(replica.document(document)).value is ROWS)
+    def annotate(self, plugin: str, entry: Address, data: str | None) -> None:
+        """Store a plugin's text with a head or a row, as a write. None removes it.
 
-    def annotate(self, plugin: str, entry: Address, data: Any) -> None:
-        """Store a plugin's data with a head or a row, as a write. None removes it."""
+        It stays through writes and deletes, and a change to it wakes the entry's readers.
+        """
         engine = self._engine
+        if not isinstance(data, str | None):
+            raise UsageError(f"An annotation is text, not {type(data).__name__}. Encode it.")
         document = engine.replica.document(entry.document)
         key = entry.path[0] if entry.path else None
-        frozen = None if data is None else freeze(data, entry)
-        engine.write(partial(engine.writes.annotate, document, key, plugin, frozen))
+        engine.write(partial(engine.writes.annotate, document, key, plugin, data))
+
+    def set_results_apart(self, reason: str) -> None:
+        """In `quiesce_opened`: share stored results only with runtimes that give this reason."""
+        self._engine.resume.variant += reason
 
     # Leases
 

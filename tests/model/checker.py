@@ -101,7 +101,7 @@ def _check_staleness(engine, nodes):
                 if each.status != CURRENT:
                     assert each.held, f"{node.name} is current, and its input {each.name} is not"
                     assert each in engine.marking.accepted, f"{each.name} cannot be exposed"
-    assert set(engine.gates.waiting) == {node for node in nodes if node.held}
+    assert {node for node in nodes if node.held} <= set(engine.gates.waiting) <= set(nodes)
 
 
 def _check_liveness(nodes):

@@ -4,7 +4,7 @@ import weakref
 from functools import partial
 
 import quiesce
-from tests.model.programs import FAILED, NAMES, WRITERS, Code, Link, evaluate
+from tests.model.programs import FAILED, NAMES, SCALAR, WRITERS, Code, Link, evaluate
 from tests.model.reference import Evaluation, outcome
 
 
@@ -100,13 +100,13 @@ class Process:
         if how == "get":
             return cell.get(None)
         if how == "exists":
-            return cell.exists()
+            return int(cell.exists())
         try:
             return cell.keys()
         except quiesce.MissingError:
             return None
         except quiesce.InvalidValueError:
-            return "scalar"
+            return SCALAR
 
     # The reference's answers
 

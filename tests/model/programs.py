@@ -17,6 +17,8 @@ LINKABLE = NAMES[:4]
 INPUTS = (("a", "x"), ("a", "y"), ("b",), ("a",), ("a", "x", "p"), ("b", "p"))
 LINKS = (("links", "0"), ("links", "2"), ("links", "4"))
 FAILED = "failed"
+# What asking a number for its keys gives.
+SCALAR = 7
 GATES = [(("debounce", 2),), (("throttle", 2),), (("debounce", 2), ("max_wait", 3))]
 
 

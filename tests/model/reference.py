@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 
-from tests.model.programs import FAILED, WRITERS, Link, evaluate
+from tests.model.programs import FAILED, SCALAR, WRITERS, Link, evaluate
 
 
 def written(data, address, value):
@@ -67,12 +67,12 @@ class Evaluation:
     def read(self, how, address):
         value = self._follow(address)
         if how == "exists":
-            return value is not None
+            return int(value is not None)
         if how == "get" or value is None:
             return value
         if isinstance(value, dict):
             return sorted(value)
-        return list(range(len(value))) if isinstance(value, list) else "scalar"
+        return list(range(len(value))) if isinstance(value, list) else SCALAR
 
     def _follow(self, address):
         document, *path = address

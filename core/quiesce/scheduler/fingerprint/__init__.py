@@ -32,7 +32,7 @@ class Fingerprints:
         """A 16-byte digest, or the reason why there is none."""
         home = home_of(fn)
         graph = self._graphs.get(home)
-        if graph is None:
+        if graph is None or not graph[0].bindings.hold():
             describer = Describer(home, self._snapshots)
             graph = self._graphs[home] = describer, Digests(describer.describe)
         describer, digests = graph

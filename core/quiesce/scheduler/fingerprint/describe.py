@@ -34,6 +34,7 @@ import msgspec
 from quiesce._annotations import scope_of
 from quiesce._frozen import FrozenDict, FrozenList
 from quiesce.scheduler.fingerprint import bytecode
+from quiesce.scheduler.fingerprint.bindings import Bindings
 from quiesce.scheduler.fingerprint.digest import Description, Opaque
 from quiesce.scheduler.fingerprint.origins import is_importable, is_library
 from quiesce.scheduler.fingerprint.spell import ATOMS, Snapshots, spelling
@@ -101,6 +102,7 @@ class Describer:
     def __init__(self, home: str | None, snapshots: Snapshots) -> None:
         self._home = home
         self._snapshots = snapshots
+        self.bindings = Bindings()
         self._bodies: dict[tuple[int, int], _Body] = {}
         # Each run of a `def` makes its own `list[int]`. One of them stands for all.
         self._annotations: dict[Any, Any] = {}
@@ -208,6 +210,7 @@ class Describer:
                 if any(value is each for each in _REFLECTIVE):
                     opaque = Opaque(f"{name}()")
                 continue
+            self.bindings.watch(body.namespace, name)
             value = body.namespace[name]
             # Of the application's modules, only what is used counts.
             for attribute in attributes:
@@ -217,6 +220,7 @@ class Describer:
                     opaque = Opaque("sys.modules")
                 if is_library(vars(value), self._home) and value is not importlib:
                     break
+                self.bindings.watch(vars(value), attribute)
                 name, value = attribute, vars(value)[attribute]
             if any(value is each for each in _REFLECTIVE):
                 opaque = Opaque(f"{name}()")
@@ -253,7 +257,7 @@ class Describer:
         attributes = _essential(vars(kind))
         if "__attrs_attrs__" in attributes:
             attributes.pop("__hash__", None)  # generated, with the process's hash seed in it
-        values = ["class", kind.__name__, None, type(kind), None, kind.__bases__]
+        values: list[Any] = ["class", kind.__name__, None, type(kind), None, kind.__bases__]
         values += _pairs(attributes)
         for annotation in attributes.get("__annotations__", {}).values():
             values += _pairs(scope_of(annotation, kind))
@@ -294,7 +298,7 @@ class Describer:
                 items = OrderedDict.items if isinstance(value, OrderedDict) else dict.items
                 values += None, list(chain.from_iterable(items(value)))
             elif base in _CONTAINERS:
-                values += None, base(base.__iter__(value))  # type: ignore[attr-defined]
+                values += None, base(base.__iter__(value))  # type: ignore[arg-type]
             elif base in ATOMS and base is not type(None):
                 values += None, base.__getnewargs__(value)  # type: ignore[attr-defined]
         return _of([*values, *_pairs(_essential(getattr(value, "__dict__", {})))])

@@ -6,6 +6,7 @@ An object's digest covers all that it reaches, and does not depend on where the 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from hashlib import blake2b
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 
@@ -18,7 +19,7 @@ class Opaque(NamedTuple):
     def named(self, values: Sequence[Any], part: object) -> "Opaque":
         """`values` has each variable's name just before its value."""
         if self.name is None:
-            for name, value in zip(values, values[1:], strict=False):
+            for name, value in pairwise(values):
                 if value is part and isinstance(name, str) and name.isidentifier():
                     return Opaque(self.what, name)
         return self

@@ -33,7 +33,7 @@ def is_library_file(file: str) -> bool:
 
 
 def home_of(fn: Any, depth: int = 0) -> str | None:
-    """The installed package that `fn` belongs to: an application may be installed like a library."""
+    """The installed package that `fn` is in: an application may be installed like a library."""
     if type(fn) is not FunctionType:
         if isinstance(fn, partial):
             return home_of(fn.func)

@@ -20,7 +20,7 @@ _MOST_SNAPSHOTS = 64
 def spell(values: Iterable[Any], text: list[bytes], parts: Parts, identity: bool = False) -> None:
     """Appends to `text` and `parts`. Different values are never spelled alike."""
     for value in values:
-        kind = type(value)
+        kind: type = type(value)
         if kind in ATOMS and not (kind in (str, bytes) and len(value) > 4096):
             text.append(marshal.dumps(value, _FORMAT))
         elif identity and kind is tuple:

@@ -1,0 +1,56 @@
+"""Ceilings: what a node may read, checked at each read."""
+
+import logging
+from typing import Final
+
+from quiesce import QuiesceError, hookimpl
+from quiesce.plugin import Address, Host, Transaction
+from quiesce_plugins.cfc._clauses import Label, spell, unmet
+from quiesce_plugins.cfc._marks import PLUGIN, joined
+
+log: Final = logging.getLogger("quiesce")
+
+_MOST_REMEMBERED: Final = 10_000
+
+
+class FlowError(QuiesceError):
+    """A node tried to read data whose label its ceiling does not admit."""
+
+
+class Ceilings:
+    """Registered once a space has a label and a node has a ceiling, since every read pays."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._enforce = host.settings[PLUGIN] == "enforce"
+        self._logged: set[tuple[str, str, Label]] = set()
+
+    @hookimpl
+    def quiesce_cfc_read(self, transaction: Transaction, address: Address, deep: bool) -> None:
+        node = transaction.source_action
+        ceiling = None if node is None else node.options.get("ceiling")
+        if node is None or ceiling is None:
+            return
+        reading = transaction.last_read
+        label = joined(reading.annotations(PLUGIN))
+        if not label or not (excess := unmet(label, ceiling)):
+            return
+        self._host.counters["cfc_violations"] += 1
+        if not self._enforce and not self._is_news((node.name, address.document, excess)):
+            return
+        message = (
+            f"The {node.kind} {node.name!r} may not read {transaction.show(reading)}, which is "
+            f"labelled {spell(excess)}: its ceiling is {sorted(ceiling)}. Widen the ceiling, or "
+            "read a computation that has declassify=."
+        )
+        if self._enforce:
+            raise FlowError(message)
+        log.warning('%s The read went ahead, since cfc is "observe".', message)
+
+    def _is_news(self, violation: tuple[str, str, Label]) -> bool:
+        if violation in self._logged:
+            return False
+        if len(self._logged) >= _MOST_REMEMBERED:
+            self._logged.clear()
+        self._logged.add(violation)
+        return True

@@ -1,0 +1,105 @@
+"""The flow: what a transaction writes or returns gets the label of what it read."""
+
+from typing import Final
+
+from quiesce import UsageError, current_event, hookimpl
+from quiesce.plugin import Address, Host, NodeHandle, Transaction
+from quiesce_plugins.cfc._ceilings import Ceilings
+from quiesce_plugins.cfc._clauses import PUBLIC, Label, unmet
+from quiesce_plugins.cfc._labelling import split
+from quiesce_plugins.cfc._marks import PLUGIN, Path, joined, rewritten
+
+_WHOLE: Final[tuple[Path, ...]] = ((),)
+
+
+class Flow:
+    """Registered once a space has a label."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._counters = host.counters
+        self._checks_reads = False
+
+    def start(self) -> None:
+        self._host.register(self)
+        for node in self._host.nodes():
+            self.quiesce_node_registered(node)
+
+    @hookimpl
+    def quiesce_node_registered(self, node: NodeHandle) -> None:
+        if not self._checks_reads and node.options.get("ceiling") is not None:
+            self._checks_reads = True
+            self._host.register(Ceilings(self._host))
+
+    @hookimpl(tryfirst=True)
+    def quiesce_cfc_probe(self, transaction: Transaction) -> bool | None:
+        """Work out which annotations must change. None lets other plugins' probes be asked."""
+        self._counters["cfc_probes"] += 1
+        label = joined(transaction.annotations(PLUGIN))
+        node = transaction.source_action
+        result = None
+        if node is None:
+            label |= self._label_of_task()
+        elif label and node.kind == "computation":
+            declassified = node.options.get("declassify")
+            if declassified and not transaction.failed:
+                label = unmet(label, declassified)
+            result = rewritten(None, label, _WHOLE)
+        writes = transaction.writes
+        changes = self._changes(writes, transaction.deletes, label) if writes else None
+        if result is None and not changes:
+            return None
+        transaction.state[PLUGIN] = result, changes
+        return True
+
+    @hookimpl
+    def quiesce_cfc_prepare(self, transaction: Transaction) -> None:
+        result, changes = transaction.state.pop(PLUGIN, (None, None))
+        if result is not None:
+            transaction.annotate_result(PLUGIN, result)
+        if changes:
+            for entry, text in changes.items():
+                self._host.annotate(PLUGIN, entry, text)
+            transaction.renew_side_writes()
+
+    def _label_of_task(self) -> Label:
+        """A task is handed its payload outside any transaction, so each of its own counts it."""
+        try:
+            event = current_event()
+        except UsageError:
+            return PUBLIC
+        entry = Address(self._host.events.document(event.stream), (event.id,))
+        text = self._host.annotation(PLUGIN, entry)
+        return PUBLIC if text is None else joined([(text, (), True)])
+
+    def _changes(
+        self, writes: list[Address], deletes: list[Address], label: Label
+    ) -> dict[Address, str | None]:
+        """The entries whose annotations these writes change, with the new ones."""
+        host = self._host
+        written: dict[Address, list[Path]] = {}
+        for document, path in dict.fromkeys(writes):
+            entry, inner = split(document, path)
+            written.setdefault(entry, []).append(inner)
+        # The head's label stands for every row of a document that was replaced.
+        replaced = {document for document, path in writes if not path}
+        for document in replaced:
+            for key in host.annotated_keys(PLUGIN, document):
+                written[Address(document, (key,))] = [()]
+        shifted: dict[Address, dict[Path, None]] = {}
+        for document, path in deletes:
+            if path and type(path[-1]) is int:
+                entry, inner = split(document, path[:-1])
+                shifted.setdefault(entry, {})[inner] = None
+                if entry.path:  # the head's patterns reach into rows
+                    shifted.setdefault(Address(document), {})[path[:-1]] = None
+                    written.setdefault(Address(document), [])
+        changes: dict[Address, str | None] = {}
+        for entry, paths in written.items():
+            own = PUBLIC if entry.path and entry.document in replaced else label
+            old = host.annotation(PLUGIN, entry)
+            if old is not None or own:
+                new = rewritten(old, own, tuple(paths), tuple(shifted.get(entry, ())))
+                if new != old:
+                    changes[entry] = new
+        return changes

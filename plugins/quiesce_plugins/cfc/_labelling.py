@@ -1,0 +1,65 @@
+"""Declaring a label, and asking for one."""
+
+from typing import Any, Final
+
+from quiesce import Cell, InvalidValueError, UsageError
+from quiesce.plugin import RESULTS, Address, Host
+from quiesce_plugins.cfc._clauses import AnyOf, Clause, check_tag
+from quiesce_plugins.cfc._marks import ANY_STEP, PLUGIN, Marks, Path, joined
+
+_EVERY: Final = "*"
+
+
+def label(cell: Cell[Any], *clauses: Clause, at: tuple[str | int, ...] = ()) -> None:
+    """Label a cell's data for good, whatever is written there later.
+
+    `at` is a path beneath the cell, in which "*" stands for every key or position.
+    """
+    host = Host.of(cell)
+    if not clauses:
+        raise InvalidValueError('label() needs a tag, as in label(cell, "pii").')
+    for clause in clauses:
+        if not isinstance(clause, AnyOf):
+            check_tag(clause)
+    if cell.address.document == RESULTS:
+        raise UsageError(
+            f"{cell.address} is a computation's, and has the labels of what it reads. Label that."
+        )
+    cell, pattern = _descend(cell, at)
+
+    def declare() -> None:
+        host.require(PLUGIN)
+        for document, path in host.hops(cell):
+            if document != RESULTS:
+                entry, inner = split(document, (*path, *pattern))
+                marks = Marks.parse(host.annotation(PLUGIN, entry))
+                marks.declare(inner, frozenset(clauses))
+                host.annotate(PLUGIN, entry, marks.text())
+
+    host.runtime.transact(declare)
+
+
+def labels(cell: Cell[Any]) -> frozenset[Clause]:
+    """The label that `cell.get()` would take: empty if its value, or its error, is public."""
+    readings = Host.of(cell).probe(cell)
+    return joined(met for reading in readings for met in reading.annotations(PLUGIN))
+
+
+def _descend(cell: Cell[Any], at: tuple[str | int, ...]) -> tuple[Cell[Any], Path]:
+    """The cell above the first "*", and the rest of the path."""
+    if not isinstance(at, tuple | list) or any(type(step) not in (str, int) for step in at):
+        raise InvalidValueError(
+            f'at= takes a tuple of keys and positions, as in at=("*", "email"), not {at!r}.'
+        )
+    for index, step in enumerate(at):
+        if step == _EVERY:
+            return cell, tuple(ANY_STEP if each == _EVERY else each for each in at[index:])
+        cell = cell[step]
+    return cell, ()
+
+
+def split(document: str, path: Path) -> tuple[Address, Path]:
+    """The head or row that keeps the marks of a path, and the path from there on."""
+    if path and type(path[0]) is str:
+        return Address(document, path[:1]), path[1:]
+    return Address(document), path

@@ -1,0 +1,175 @@
+"""Marks: the labels of the paths within one head, row or result, which make up its annotation.
+
+An annotation is JSON, the same text for the same marks. Each is a path and its clauses:
+
+    {"declared": [[[null, "email"], [["pii"]]]], "derived": [[["total"], [["hr", "legal"]]]]}
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, Final
+
+import msgspec
+
+from quiesce import StoreError
+from quiesce_plugins.cfc._clauses import PUBLIC, Label, any_of, tags_of
+
+PLUGIN: Final = "cfc"
+
+Step = str | int | None
+Path = tuple[Step, ...]
+
+ANY_STEP: Final = None
+"""In a mark's path: every key and every position."""
+ANY_POSITION: Final = -1
+"""In a mark's path: every position, since which one it is cannot be told."""
+
+_CACHED: Final = 4096
+
+
+class _Stored(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    declared: list[tuple[Path, list[list[str]]]] = []
+    derived: list[tuple[Path, list[list[str]]]] = []
+
+
+class Marks:
+    """A tree of paths. Each place is the marks at and under it."""
+
+    __slots__ = ("children", "declared", "derived")
+
+    def __init__(self) -> None:
+        self.declared = PUBLIC
+        self.derived = PUBLIC
+        self.children: dict[Step, Marks] = {}
+
+    @classmethod
+    def parse(cls, text: str | None) -> Marks:
+        marks = cls()
+        try:
+            stored = _Stored() if text is None else msgspec.json.decode(text, type=_Stored)
+            for path, clauses in stored.declared:
+                marks.declare(path, frozenset(any_of(*tags) for tags in clauses))
+            for path, clauses in stored.derived:
+                marks._at(path).derived = frozenset(any_of(*tags) for tags in clauses)
+        except (msgspec.MsgspecError, ValueError) as error:
+            raise StoreError(f"A stored label is damaged, or of a later format: {error}") from None
+        return marks
+
+    def text(self) -> str | None:
+        stored = _Stored()
+        for path, place in self._walk(()):
+            if place.declared:
+                stored.declared.append((path, _listed(place.declared)))
+            if place.derived:
+                stored.derived.append((path, _listed(place.derived)))
+        return msgspec.json.encode(stored).decode() if stored.declared or stored.derived else None
+
+    def _walk(self, path: Path) -> Iterable[tuple[Path, Marks]]:
+        yield path, self
+        for step in sorted(self.children, key=repr):
+            yield from self.children[step]._walk((*path, step))
+
+    def _at(self, path: Path) -> Marks:
+        place = self
+        for step in path:
+            if type(step) is int and step < 0:
+                step = ANY_POSITION
+            if step not in place.children:
+                place.children[step] = Marks()
+            place = place.children[step]
+        return place
+
+    def _matching(self, step: Step) -> list[Marks]:
+        """The children that a step of a read or a write may stand for."""
+        children = self.children
+        steps: Iterable[Step]
+        if type(step) is not int:
+            steps = (step, ANY_STEP)
+        elif step >= 0:
+            steps = (step, ANY_POSITION, ANY_STEP)
+        else:
+            steps = [each for each in children if type(each) is not str]
+        return [children[each] for each in steps if each in children]
+
+    # Reading
+
+    def label(self, path: Path, deep: bool) -> Label:
+        """The labels at and above a path and, for a deep read, under it."""
+        found: set[Any] = {*self.declared, *self.derived}
+        places = [self]
+        for step in path:
+            places = [child for place in places for child in place._matching(step)]
+            for place in places:
+                found.update(place.declared, place.derived)
+        while deep and places:
+            place = places.pop()
+            found.update(place.declared, place.derived)
+            places += place.children.values()
+        return frozenset(found)
+
+    # Changing
+
+    def declare(self, path: Path, label: Label) -> None:
+        self._at(path).declared |= label
+
+    def overwrite(self, path: Path, label: Label) -> None:
+        """Replace the derived labels at and under a path, or add to them if it is not exact."""
+        place = self._at(path)
+        if any(type(step) is int and step < 0 for step in path):
+            place.derived |= label
+            return
+        for _, inner in place._walk(()):
+            inner.derived = PUBLIC
+        place.derived = label
+
+    def shift(self, path: Path) -> None:
+        """The items of the list at a path have moved, so each position's marks bind them all."""
+        places = [self]
+        for step in path:
+            places = [child for place in places for child in place._matching(step)]
+        for place in places:
+            for step in [each for each in place.children if type(each) is int and each >= 0]:
+                for inner, marks in place.children.pop(step)._walk((ANY_POSITION,)):
+                    target = place._at(inner)
+                    target.declared |= marks.declared
+                    target.derived |= marks.derived
+
+
+def _listed(label: Label) -> list[list[str]]:
+    return sorted(sorted(tags_of(clause)) for clause in label)
+
+
+def joined(met: Iterable[tuple[str, Path, bool]]) -> Label:
+    """The label of some reads, from the annotations that they met."""
+    label = PUBLIC
+    for each in met:
+        found = _label(each)
+        if not found <= label:
+            label = label | found if label else found
+    return label
+
+
+@lru_cache(_CACHED)
+def _label(met: tuple[str, Path, bool]) -> Label:
+    text, path, deep = met
+    return _parsed(text).label(path, deep)
+
+
+_parsed: Final = lru_cache(_CACHED)(Marks.parse)
+
+
+@lru_cache(_CACHED)
+def rewritten(
+    text: str | None, label: Label, paths: tuple[Path, ...], shifted: tuple[Path, ...] = ()
+) -> str | None:
+    """An annotation after writes with one label, and deletions from the `shifted` lists."""
+    marks = Marks.parse(text)
+    for path in shifted:
+        marks.shift(path)
+    for path in paths:
+        marks.overwrite(path, label)
+    for path in shifted:  # again, since a deletion may have come after a write
+        marks.shift(path)
+    return marks.text()

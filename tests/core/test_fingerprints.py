@@ -1,0 +1,330 @@
+"""Which edits make a computation run again, in real processes with different hash seeds.
+
+Each case is a module with a function `compute`. `«old|new»` marks the edit. Bytecode differs
+between versions of Python, so these run on all of them, on one store.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from textwrap import dedent
+
+import pytest
+
+RERUN = {
+    "literal": "def compute(): return «1|2»",
+    "literal_type": "def compute(): return «1|1.0»",
+    "operator": "def compute(a=3): return a «+|*» 2",
+    "constant": "RATE = «1|2»\ndef compute(): return RATE",
+    "constant_defined_later": "def compute(): return RATE\nRATE = «1|2»",
+    "nested_constant": "T = {'a': [1, {'b': «1|2»}]}\ndef compute(): return T['a'][1]['b']",
+    "dict_order": "T = dict(«a=1, b=2|b=2, a=1»)\ndef compute(): return list(T)",
+    "set": "S = {'a', 'b', («1|2», 'c')}\ndef compute(): return (1, 'c') in S",
+    "set_literal": "def compute(x='a'): return x in {'«a|d»', 'b', 'c'}",
+    "long_text": "T = 'x' * 9000 + '«a|b»'\ndef compute(): return T[-1]",
+    "large_table": "T = [*range(500), «1|2»]\ndef compute(): return T[-1]",
+    "default": "def compute(rate=«1|2»): return rate",
+    "keyword_default": "def compute(*, rate=«1|2»): return rate",
+    "closure": "def make(rate): return lambda: rate\ncompute = make(«1|2»)",
+    "return_type": "def compute() -> «int|float»: return 1",
+    "comprehension": "RATE = «1|2»\ndef compute(): return [RATE for _ in 'a']",
+    "exception_handler": """
+        def compute():
+            try: return {}['a']
+            except KeyError: return «1|2»
+    """,
+    "helper": "def helper(): return «1|2»\ndef compute(): return helper()",
+    "helper_of_helper": """
+        def inner(): return «1|2»
+        def outer(): return inner()
+        def compute(): return outer()
+    """,
+    "mutual_recursion": """
+        def even(n): return «1|2» if n == 0 else odd(n - 1)
+        def odd(n): return 0 if n == 0 else even(n - 1)
+        def compute(): return odd(3)
+    """,
+    "table_of_functions": "T = {'a': lambda: «1|2»}\ndef compute(): return T['a']()",
+    "function_attribute": "def f(): pass\nf.rate = «1|2»\ndef compute(): return f.rate",
+    "module_attribute": "import shared\ndef compute(): return shared.RATE",
+    "module_function": "import shared\ndef compute(): return shared.rate()",
+    "import_inside": "def compute():\n    from shared import rate\n    return rate()",
+    "library_function": "from math import «floor|ceil» as f\ndef compute(): return f(1.5)",
+    "method": "class A:\n    def m(self): return «1|2»\ndef compute(): return A().m()",
+    "inherited_method": """
+        class A:
+            def m(self): return «1|2»
+        class B(A):
+            def m(self): return super().m()
+        def compute(): return B().m()
+    """,
+    "property": """
+        class A:
+            @property
+            def p(self): return «1|2»
+        def compute(): return A().p
+    """,
+    "static_method": """
+        class A:
+            @staticmethod
+            def m(): return «1|2»
+        def compute(): return A.m()
+    """,
+    "bound_method": """
+        class A:
+            def __init__(self, rate): self.rate = rate
+            def m(self): return self.rate
+        compute = A(«1|2»).m
+    """,
+    "callable_object": "class A:\n    def __call__(self): return «1|2»\ncompute = A()",
+    "slots": """
+        class A: __slots__ = ('rate',)
+        a = A()
+        a.rate = «1|2»
+        def compute(): return a.rate
+    """,
+    "decorated_helper": """
+        import functools
+        def doubled(fn):
+            @functools.wraps(fn)
+            def wrapper(): return 2 * fn()
+            return wrapper
+        @doubled
+        def helper(): return «1|2»
+        def compute(): return helper()
+    """,
+    "decorator": """
+        def times(n): return lambda fn: lambda: n * fn()
+        @times(«1|2»)
+        def compute(): return 1
+    """,
+    "cached_helper": """
+        import functools
+        @functools.lru_cache(maxsize=8)
+        def helper(): return «1|2»
+        def compute(): return helper()
+    """,
+    "context_manager": """
+        import contextlib
+        @contextlib.contextmanager
+        def helper(): yield «1|2»
+        def compute():
+            with helper() as value: return value
+    """,
+    "single_dispatch": """
+        import functools
+        @functools.singledispatch
+        def helper(x): return 0
+        @helper.register
+        def _(x: int): return «1|2»
+        def compute(): return helper(0)
+    """,
+    "partial": "import functools\ncompute = functools.partial(max, 0, «1|2»)",
+    "dataclass_default": """
+        import dataclasses
+        @dataclasses.dataclass(frozen=True)
+        class A:
+            rate: int = «1|2»
+            tags: list[str] = dataclasses.field(default_factory=list)
+        def compute(): return A().rate
+    """,
+    "returned_dataclass": """
+        from __future__ import annotations
+        import dataclasses
+        @dataclasses.dataclass
+        class A: rate: «int|float»
+        def compute() -> A: return A(1)
+    """,
+    "named_tuple": """
+        import typing
+        class A(typing.NamedTuple): rate: int = «1|2»
+        a = A()
+        def compute(): return a.rate
+    """,
+    "typed_dict": """
+        import typing
+        class A(typing.TypedDict): rate: «int|float»
+        def compute() -> A: return {'rate': 1}
+    """,
+    "struct": """
+        import msgspec
+        class A(msgspec.Struct): rate: int = «1|2»
+        a = A()
+        def compute(): return a.rate
+    """,
+    "pydantic": """
+        import pydantic
+        class A(pydantic.BaseModel): rate: int = «1|2»
+        a = A()
+        def compute(): return a.rate
+    """,
+    "enum": "import enum\nclass A(enum.Enum): X = «1|2»\ndef compute(): return A.X.value",
+    "abstract_class": """
+        import abc
+        class A(abc.ABC):
+            def m(self): return «1|2»
+        def compute(): return A().m()
+    """,
+    "pattern": "import re\nP = re.compile('«a|b»')\ndef compute(): return bool(P.match('a'))",
+    "decimal": "import decimal\nD = decimal.Decimal('«1|2»')\ndef compute(): return str(D)",
+    "date": """
+        import datetime
+        D = datetime.datetime(2020, 1, «1|2», tzinfo=datetime.UTC)
+        def compute(): return D.day
+    """,
+    "path": "import pathlib\nP = pathlib.Path('«a|b»')\ndef compute(): return P.name",
+    "counter": """
+        import collections
+        C = collections.Counter('«a|aa»')
+        def compute(): return C['a']
+    """,
+    "cell": "from __main__ import rt\nc = rt.cell('«a|b»')\ndef compute(): return repr(c)",
+    "cell_default": """
+        from __main__ import rt
+        c = rt.cell('absent', default={'rate': «1|2»})
+        def compute(): return c['rate'].get()
+    """,
+    "cell_type": """
+        from __main__ import rt
+        c = rt.cell('absent', 1, type=«int|float»)
+        def compute(): return c.get()
+    """,
+    "version": "version = «1|2»\ndef compute(): return 1",
+    "versioned_code": """
+        import threading
+        version, LOCK = 1, threading.Lock()
+        def compute():
+            with LOCK: return «1|2»
+    """,
+}
+RESUME = {
+    "comment": "def compute():\n    «|# why»\n    return 1  «|# so»",
+    "docstring": "def compute():\n    '«One|Two».'\n    return 1",
+    "new_docstring": "def compute():\n    «|'One.'»\n    return 1",
+    "moved": "«|\n\n\nimport os\n»def compute(): return 1",
+    "reformatted": "def compute(a=1): return [«a, a|\n    a,\n    a,\n»]",
+    "comment_in_class": """
+        «|# A comment.»
+        class A:
+            '«One|Two».'
+            def m(self): return 1
+        def compute(): return A().m()
+    """,
+    "unused_constant": "OTHER = «1|2»\ndef compute(): return 1",
+    "unused_helper": "def other(): return «1|2»\ndef compute(): return 1",
+    "unused_module_attribute": "import shared\ndef compute(): return shared.FIXED",
+    "logger": """
+        import logging
+        log = logging.getLogger('app')
+        log.setLevel(«20|30»)
+        def compute(): return log.debug('ran')
+    """,
+}
+OPAQUE = {
+    "lock": ("import threading\nLOCK = threading.Lock()\ndef compute(): LOCK.locked()", "'LOCK'"),
+    "connection": (
+        "import sqlite3\nDB = sqlite3.connect(':memory:')\n"
+        "def helper(): DB.cursor()\ndef compute(): helper()",
+        "sqlite3.Connection (through 'DB')",
+    ),
+    "generator": ("G = (n for n in [1])\ndef compute(): return next(G)", "generator"),
+    "random": ("import random\nR = random.Random()\ndef compute(): R.random()", "Random"),
+    "eval": ("def compute(): return eval('1')", "eval()"),
+    "globals": ("RATE = 1\ndef compute(): return globals()['RATE']", "globals()"),
+}
+MODULES = {
+    "shared": "RATE = «1|2»\nFIXED = 1\ndef rate(): return RATE",
+    **{f"case_{name}": source for name, source in (RERUN | RESUME).items()},
+    **{f"case_{name}": source for name, (source, _) in OPAQUE.items()},
+}
+MAIN = """
+import importlib, json, sys
+import quiesce
+
+rt = quiesce.open("store?sync=false")
+report = {}
+for name in sys.argv[1:]:
+    module = importlib.import_module("case_" + name)
+    node = rt.computed(module.compute, name=name, version=getattr(module, "version", None))
+    before = rt.stats()["runs"]
+    node.get()
+    report[name] = {"ran": rt.stats()["runs"] - before}
+for node in rt.graph():
+    report[node["name"]]["resume"] = node["resume"]
+print(json.dumps(report))
+"""
+
+
+@pytest.fixture(scope="module")
+def starts(tmp_path_factory):
+    """The reports of three starts: the first, one with no edits, and one with them all."""
+    folder = tmp_path_factory.mktemp("application")
+    (folder / "main.py").write_text(MAIN)
+    reports = []
+    for seed, side in enumerate([r"\1", r"\1", r"\2"]):
+        for name, source in MODULES.items():
+            text = re.sub(r"«(.*?)\|(.*?)»", side, dedent(source), flags=re.DOTALL)
+            (folder / f"{name}.py").write_text(text)
+        done = subprocess.run(
+            [sys.executable, "-B", "main.py", *RERUN, *RESUME, *OPAQUE],
+            cwd=folder,
+            env={**os.environ, "PYTHONHASHSEED": str(seed + 1)},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        reports.append(json.loads(done.stdout))
+    return reports
+
+
+@pytest.mark.parametrize("name", RERUN)
+def test_an_edit_that_may_change_the_result_reruns(starts, name):
+    assert [start[name]["resume"] for start in starts] == ["yes", "resumed", "yes"]
+    assert [start[name]["ran"] for start in starts] == [1, 0, 1]
+
+
+@pytest.mark.parametrize("name", RESUME)
+def test_an_edit_that_cannot_does_not(starts, name):
+    assert [start[name]["ran"] for start in starts] == [1, 0, 0]
+
+
+@pytest.mark.parametrize("name", OPAQUE)
+def test_what_cannot_be_fingerprinted_always_reruns_and_the_graph_says_why(starts, name):
+    assert [start[name]["ran"] for start in starts] == [1, 1, 1]
+    assert OPAQUE[name][1] in starts[0][name]["resume"]
+    assert "version=" in starts[0][name]["resume"]
+
+
+@pytest.mark.parametrize(
+    ("variable", "setup"),
+    [("rate", ""), ("rates['a']", "rates = {}"), ("config.rate", "config = argparse.Namespace()")],
+)
+def test_a_global_that_changes_between_first_demands_counts_as_it_was_for_each(
+    open_runtime, variable, setup
+):
+    script = f"""
+import argparse
+{setup}
+def helper(): return {variable}
+found = []
+for name, {variable} in zip("ab", given):
+    found.append(rt.computed(lambda: helper(), name=name).get())
+"""
+    for given in ([1, 2], [1, 3]):
+        with open_runtime() as rt:
+            scope = {"__name__": "application", "rt": rt, "given": given}
+            exec(script, scope)
+            assert scope["found"] == given
+    assert rt.stats()["runs"] == 1
+
+
+def test_a_long_chain_of_captured_objects_needs_no_recursion(open_runtime):
+    for last, runs in [(1, 1), (1, 0), (2, 1)]:
+        chain = [last]
+        for _ in range(3000):
+            chain = [chain]
+        with open_runtime() as rt:
+            assert rt.computed(lambda chain=chain: len(chain), name="length").get() == 1
+            assert rt.stats()["runs"] == runs
