@@ -39,6 +39,8 @@ class Resume:
         # Nobody can open a private store again, so nothing is kept there unless it is asked for.
         self.enabled = not replica.private
         self.fingerprints = Fingerprints()
+        # What plugins add to every fingerprint, since they make results differ.
+        self.variant = ""
         self._described_at = 0.0
         # For each piece, the observations that no node has taken up yet.
         self._fetched: dict[str, Found] = {}
@@ -110,11 +112,11 @@ class Resume:
             if isinstance(part, str):
                 return part
             fingerprint += part
-        if not (node.options or node.regions or node.partitions):
+        if not (node.options or node.regions or node.partitions or self.variant):
             return fingerprint
         regions = [(document.id, path) for document, path in node.regions or []]
-        declared = repr((sorted(node.options.items()), regions)).encode(errors="replace")
-        return blake2b(fingerprint + declared, digest_size=16).digest()
+        declared = repr((sorted(node.options.items()), regions, self.variant))
+        return blake2b(fingerprint + declared.encode(errors="replace"), digest_size=16).digest()
 
     def _fetch(self, piece: str) -> Found:
         """A piece's observations in one query, and the versions of what they read in another."""
