@@ -138,3 +138,14 @@ def test_a_store_that_was_deleted_and_made_again_is_opened_afresh(tmp_path, clos
     new = closing(LmdbBackend(f"lmdb://{tmp_path}/store", "default"))
     assert put(new, ("a", "x", b"new")).sequence == 1
     assert (tmp_path / "store" / "data.mdb").exists()
+    assert old.load(()).cursor == new.load(()).cursor
+
+
+def test_a_backup_that_was_moved_into_place_is_opened_afresh(tmp_path, closing, put):
+    old = closing(LmdbBackend(f"lmdb://{tmp_path}/store", "default"))
+    backed_up = put(old, ("a", "x", b"old"))
+    shutil.copytree(tmp_path / "store", tmp_path / "backup")
+    put(old, ("a", "x", b"later"))
+    (tmp_path / "store").rename(tmp_path / "retired")
+    (tmp_path / "backup").rename(tmp_path / "store")
+    assert closing(LmdbBackend(f"lmdb://{tmp_path}/store", "default")).load(()).cursor == backed_up

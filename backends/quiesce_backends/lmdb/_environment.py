@@ -31,15 +31,17 @@ class Environment:
         self._writes = 0
         self._lock = threading.Lock()
         self._handle: lmdb.Environment | None = None
+        # The data file that the handle has open. Its path may since have come to name another.
+        self._file: os.stat_result | None = None
         # A handle from before a fork. It is unsafe to use, and must be closed before another opens.
         self._inherited: lmdb.Environment | None = None
 
     def join(self, sync: bool) -> None:
         """Count one more user. Commits are synced if any user has asked for that."""
         with self._lock:
-            if sync and not self._sync:
+            if (sync and not self._sync) or self._replaced():
                 self._close()
-                self._sync = True
+            self._sync = self._sync or sync
             self._users += 1
         try:
             if not self.run(self._has_format, None):
@@ -90,10 +92,23 @@ class Environment:
                     f"The LMDB store at {self._path} is damaged: {error}. Restore it from a backup."
                 ) from error
 
-    def forked(self) -> None:
-        self._lock = threading.Lock()
-        if self._handle is not None:
+    def before_fork(self) -> None:
+        """Closing a handle waits for its transactions, and in a child those would never end."""
+        self._lock.acquire()
+
+    def after_fork(self, child: bool) -> None:
+        if child and self._handle is not None:
             self._inherited, self._handle = self._handle, None
+        self._lock.release()
+
+    def _replaced(self) -> bool:
+        try:
+            return self._file is not None and not os.path.samestat(self._file, self._stat())
+        except OSError:
+            return True
+
+    def _stat(self) -> os.stat_result:
+        return os.stat(os.path.join(self._path, "data.mdb"))
 
     def _open(self) -> lmdb.Environment:
         if not self._users:
@@ -103,6 +118,7 @@ class Environment:
         self._handle = lmdb.open(
             self._path, map_size=self._map_size, sync=self._sync, max_readers=_MAX_READERS
         )
+        self._file = self._stat()
         self._handle.reader_check()
         return self._handle
 
@@ -110,7 +126,7 @@ class Environment:
         for handle in (self._handle, self._inherited):
             if handle is not None:
                 handle.close()
-        self._handle = self._inherited = None
+        self._handle = self._inherited = self._file = None
 
     def _has_format(self, transaction: lmdb.Transaction, _: None) -> bool:
         stored = transaction.get(_FORMAT_KEY)
@@ -134,7 +150,8 @@ class Environment:
 
 
 _environments: Final[WeakValueDictionary[str, Environment]] = WeakValueDictionary()
-_environments_lock = threading.Lock()
+_environments_lock: Final = threading.Lock()
+_held_for_fork: Final[list[Environment]] = []
 
 
 def join_environment(path: str, sync: bool, map_size: int) -> Environment:
@@ -146,12 +163,22 @@ def join_environment(path: str, sync: bool, map_size: int) -> Environment:
     return environment
 
 
-def _after_fork() -> None:
-    global _environments_lock
-    _environments_lock = threading.Lock()
-    for environment in _environments.values():
-        environment.forked()
+def _before_fork() -> None:
+    _environments_lock.acquire()
+    for environment in list(_environments.values()):
+        environment.before_fork()
+        _held_for_fork.append(environment)
+
+
+def _after_fork(child: bool) -> None:
+    while _held_for_fork:
+        _held_for_fork.pop().after_fork(child)
+    _environments_lock.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(child=False),
+        after_in_child=lambda: _after_fork(child=True),
+    )
