@@ -21,7 +21,8 @@ class Address(NamedTuple):
     def __str__(self) -> str:
         name, path = self.document, self.path
         if name == RESULTS and path:
-            name, path = path[0], path[1:]
+            name = path[0] if isinstance(path[0], str) else f"<lambda {path[0]}>"
+            path = path[1:]
         return name + "".join(f"[{json.dumps(key, ensure_ascii=False)}]" for key in path)
 
 

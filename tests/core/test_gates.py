@@ -69,7 +69,7 @@ def test_throttle_counts_from_the_end_of_a_run(n, clock):
 
 
 def test_changes_through_computations_restart_the_wait_too(rt, n, clock):
-    seen = watch(rt.computed(rt.computed(n.get).get), debounce=1)
+    seen = watch(rt.computed(rt.computed(n.get).get, name="outer"), debounce=1)
     clock.advance(1)
     for value in (1, 2, 3):
         n.set(value)

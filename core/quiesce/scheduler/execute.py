@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 import traceback
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Final
 
 from quiesce._addresses import RESULTS, Address
@@ -47,6 +49,8 @@ class Runner:
         self.depth = 0
         # Effects that were refused a write because they had read an echo.
         self.refused: dict[Node, None] = {}
+        # Told of each gated node that runs on writes which the store does not hold.
+        self.ran_tentatively: Callable[[Node], object] = id
 
     def visit(self, node: Node) -> None:
         """Start going through a node's reads, to check them or to make them again."""
@@ -55,12 +59,15 @@ class Runner:
         node.position = 0
         node.disturbed = False
 
-    def run(self, node: Node) -> None:
-        """Run a node. Only a doom gets out: the function's own exception is its result."""
+    def run(self, node: Node, intact: bool) -> None:
+        """Run a node. Only a doom gets out: the function's own exception is its result.
+
+        It is `intact` if its result and its reads are still those of one whole run.
+        """
         transactions, replica = self.transactions, self.replica
         if replica.changed:
             transactions.dispatch()
-        tentative = bool(replica.layers) and self._remember(node)
+        tentative = bool(replica.layers) and self._remember(node, intact)
         node.fallback = None
         former = None if node.children is None else self.registry.disown(node)
         timed = node.gating is not None or (self.hooks.watch_runs and node.part is None)
@@ -109,9 +116,20 @@ class Runner:
         if timed:
             self.finished(node, started, value.error if type(value) is Failure else None)
             if node.gating is not None:
-                self.gates.ran(node, started)
+                self._tell_gates(node, started, tentative)
 
-    def _remember(self, node: Node) -> bool:
+    def _tell_gates(self, node: Node, started: float, tentative: bool) -> None:
+        """A run on writes that are then discarded leaves its gates as they were."""
+        tell = partial(self.gates.ran, node, started, self.gates.timers.clock.now())
+        top = self.transactions.top
+        if tentative and top is not None:
+            top.ledger().on_commit.append(tell)
+        else:
+            tell()
+        if tentative:
+            self.ran_tentatively(node)
+
+    def _remember(self, node: Node, intact: bool) -> bool:
         """Note what a node holds before it runs on uncommitted writes, and say whether it does."""
         transactions = self.transactions
         top = transactions.top
@@ -122,7 +140,7 @@ class Runner:
             if tentative:
                 ledger.dropped.extend(reads)
             if node not in ledger.memos:
-                ledger.memos[node] = Memo(node, reads)
+                ledger.memos[node] = Memo(node, reads, intact)
         return tentative
 
     def _freeze(self, node: Node, value: Any) -> Any:

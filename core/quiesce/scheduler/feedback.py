@@ -7,6 +7,7 @@ from typing import Final
 
 from quiesce.scheduler.gates import Gates
 from quiesce.scheduler.node import Node
+from quiesce.scheduler.surface import upstream
 
 log: Final = logging.getLogger("quiesce")
 
@@ -31,6 +32,9 @@ class Feedback:
         loop = _loop(node)
         if not loop and count < _MOST_RUNS:
             return False
+        # A declared writer is reached through its surface, which leaves no lap.
+        busy = [each for each in upstream([node]) if self.writes.get(each, 0) >= ROUNDS - 1]
+        loop = [each for each in busy if each is not node and each not in loop] + loop
         if not any(each.gating is not None and each.gating.backoffs for each in [node, *loop]):
             log.warning(
                 "These nodes keep waking each other through their writes, and are being slowed "

@@ -161,9 +161,8 @@ class Gates:
             gating.timer = None
             del self.waiting[node]
 
-    def ran(self, node: Node, started: float) -> None:
-        now = self.timers.clock.now()
-        self._ask(node, "on_run_completed", now, now - started)
+    def ran(self, node: Node, started: float, ended: float) -> None:
+        self._ask(node, "on_run_completed", ended, ended - started)
 
     def back_off(self, node: Node) -> None:
         """Hold a node that is caught in a loop, for longer each time."""

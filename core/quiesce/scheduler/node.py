@@ -165,11 +165,16 @@ class Read:
 class Memo:
     """A computation's result and reads from before a layer changed them."""
 
-    def __init__(self, node: Node, reads: list[Read]) -> None:
+    def __init__(self, node: Node, reads: list[Read], intact: bool) -> None:
         self.value = node.value
         self.note = node.note
         self.reads = reads
-        self.usable = not node.must_run and node.children is None and node.partitions is None
+        self.usable = (
+            intact
+            and node.value is not UNLOADED
+            and node.children is None
+            and node.partitions is None
+        )
 
 
 class Lap:

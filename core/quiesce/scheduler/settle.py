@@ -95,10 +95,11 @@ class Settler:
         while len(stack) > base:
             try:
                 top = stack[-1]
+                intact = not top.must_run
                 if top.status == BUSY and not self._check(top):
                     continue
                 if top.must_run and top.status == BUSY and not self._stopped(top):
-                    runner.run(top)
+                    runner.run(top, intact)
                 self._finish(top)
                 if replica.doom is not None:
                     raise replica.doom
@@ -153,7 +154,8 @@ class Settler:
                 self.marking.lap = node.lap
                 self.marking.invalidate(node)
                 self.marking.lap = None
-            node.lap = None
+            else:
+                node.lap = None
         self.stack.pop()
 
     def _abandon(self, base: int, quietly: bool) -> None:
