@@ -10,7 +10,7 @@ from quiesce import InvalidValueError
 Numbers = dict[str, int | float | None]
 """A column's numbers, by the text that they were written as."""
 
-_MISSING: Final = ("", "NA")
+MISSING: Final = ("", "NA")
 _MARKS: Final = {"point": (".", ","), "comma": (",", ".")}
 # Zeros or a plus sign in front mark a code or a telephone number, which is text.
 _PATTERNS: Final = {
@@ -61,7 +61,7 @@ def _choose(
             if differs and ("," in text or delimiter == ";"):
                 raise InvalidValueError(
                     f"line {line}: {text!r} in the column {column!r} can be read in two ways. "
-                    "Give --decimal point, --decimal comma, or --text with the column."
+                    "Give --decimal point or --decimal comma."
                 )
     return "point"
 
@@ -73,7 +73,7 @@ def _read(texts: set[str], decimal: str) -> Numbers | None:
     numbers: Numbers = {}
     for text in texts:
         written = text.strip().replace("\N{MINUS SIGN}", "-")
-        if written in _MISSING:
+        if written in MISSING:
             numbers[text] = None
             continue
         match = _PATTERNS[decimal].fullmatch(written)

@@ -10,12 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
-import chardet
-import clevercsv
-
 from quiesce import InvalidValueError
 from quiesce_plugins.cli._json import STRICT
 from quiesce_plugins.cli._numbers import number_columns
+
+# chardet and clevercsv are imported where they are used, since most commands read no file.
 
 _SPACE: Final = re.compile(r"\s*")
 _DELIMITERS: Final = [",", ";", "\t", "|"]
@@ -52,7 +51,12 @@ class RowReader:
         return InvalidValueError(f"{self.path}, line {line}: {problem}")
 
     def _decode(self) -> str:
-        data = self.path.read_bytes()
+        import chardet
+
+        try:
+            data = self.path.read_bytes()
+        except OSError as error:
+            raise InvalidValueError(f"{self.path} cannot be read: {error.strerror}.") from None
         encoding = self.encoding or chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
         if encoding is None:
             raise InvalidValueError(f"{self.path} is not text. Save it as CSV, in UTF-8.")
@@ -141,6 +145,8 @@ class RowReader:
 
     def _find_header(self, lines: list[str]) -> tuple[int, str]:
         """The header is the first line that has every key column. Give it and its delimiter."""
+        import clevercsv
+
         top = lines[:_SAMPLE_LINES]
         for start, line in enumerate(top):
             if all(key in line for key in self.keys):
@@ -155,7 +161,7 @@ class RowReader:
             raise InvalidValueError(f"{self.path} is empty.")
         raise InvalidValueError(
             f"{self.path} has no header with {' and '.join(map(repr, self.keys))} in it. "
-            f"Check --key against the file, which starts: {first[:200]}"
+            f"It starts: {first[:200]}"
         )
 
     def _records(

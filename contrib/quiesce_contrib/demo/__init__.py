@@ -1,0 +1,1 @@
+"""`quiesce demo`: weather statistics that stay current. Start reading at `_weather.py`."""
