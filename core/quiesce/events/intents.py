@@ -161,6 +161,8 @@ class Intent(Generic[R]):
                 self._desk._after_commit(self, True)
             return True
 
+        # A watcher that waits for the next pass would find it pending again, and miss the failure.
+        self._engine.call(lambda: self._desk._tracker.settle(self.stream, self.id))
         return self._engine.transact(requeue)
 
     def _is_echo(self) -> bool:
