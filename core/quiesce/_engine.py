@@ -193,7 +193,9 @@ class Engine:
             return action()
 
     def read(self, action: Callable[[], T]) -> T:
-        """Make a one-off demand, outside any run."""
+        """Make a read: part of the run or transaction that is open, or else a one-off demand."""
+        if self.inside():
+            return action()
 
         def settled() -> T:
             if self.transactions.top is not None:
