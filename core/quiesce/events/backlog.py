@@ -45,16 +45,19 @@ class Backlog:
     def take(self, count: int) -> list[Ticket]:
         """Remove up to this many tickets that are due, oldest first."""
         tickets: list[Ticket] = []
-        while len(tickets) < count and self.any_due():
-            ticket = heappop(self._ready)
-            if not tickets or ticket != tickets[-1]:
+        ready = self._ready if self.any_due() else []
+        while ready and len(tickets) < count:
+            ticket = heappop(ready)
+            if self.valid(ticket) and (not tickets or ticket != tickets[-1]):
                 tickets.append(ticket)
         return tickets
 
-    def put_back(self, tickets: list[Ticket]) -> None:
-        for ticket in tickets:
-            if self.valid(ticket):
-                heappush(self._ready, ticket)
+    def put_back(self, tickets: list[Ticket]) -> int:
+        """Return those that have not lapsed to their places, and say how many they are."""
+        unspent = [ticket for ticket in tickets if self.valid(ticket)]
+        for ticket in unspent:
+            heappush(self._ready, ticket)
+        return len(unspent)
 
     def any_due(self) -> bool:
         while self._unread:

@@ -191,7 +191,7 @@ class Desk:
         return intent
 
     def _after_commit(self, intent: Intent[Any], outstanding: bool) -> None:
-        track = partial(self._tracker.track, intent, outstanding, outstanding)
+        track = self._tracker.on_commit(intent, outstanding)
         self._engine.transactions.current().ledger().on_commit.append(track)
 
     def _serve_a_while(self) -> None:

@@ -80,7 +80,7 @@ class Intent(Generic[R]):
         """Have it watched, and say whether it has settled. A failure may have been retried."""
         known = self._outcome
         if known is None or (known.status != CONSEQUENCED and not self._engine.closed):
-            self._engine.call(lambda: self._desk._tracker.track(self, False, False))
+            self._engine.call(lambda: self._desk._tracker.track(self, False))
         return self._settled
 
     def _value(self) -> R:

@@ -141,9 +141,8 @@ class Server:
             raise
         finally:
             engine.replica.doom = None
-            self.backlog.put_back(tickets)
+            served = len(tickets) - self.backlog.put_back(tickets)
         self._backoff = None
-        served = sum(not self.backlog.valid(ticket) for ticket in tickets)
         floor = self._size if served == len(tickets) else 1
         self._size = min(max(floor, 2 * served), _LARGEST_WAVE)
         self._parked = wave.parked

@@ -40,7 +40,18 @@ class Tracker:
         # Filled by the garbage collector, on any thread.
         self._collected: deque[Key] = deque()
 
-    def track(self, intent: Intent[Any], sent_here: bool, announce: bool) -> None:
+    def on_commit(self, intent: Intent[Any], outstanding: bool) -> Callable[[], object]:
+        """What to call once a send has committed. By then its intent is often let go."""
+        if self.subscribers or self.engine.hooks.intent_tracked is not None:
+            return partial(self.track, intent, outstanding)
+        return partial(self._track_if_held, ref(intent), outstanding)
+
+    def _track_if_held(self, reference: ref[Intent[Any]], sent_here: bool) -> None:
+        intent = reference()
+        if intent is not None:
+            self.track(intent, sent_here)
+
+    def track(self, intent: Intent[Any], sent_here: bool) -> None:
         """Follow an intent until it settles, which may be at once. Nothing may be open."""
         self._forget_collected()
         key = intent.stream, intent.id
@@ -60,7 +71,7 @@ class Tracker:
             tracked.intents.append(ref(intent, partial(self._collect, key)))
         tracked.sent_here = tracked.sent_here or sent_here
         hook = self.engine.hooks.intent_tracked
-        if announce and tracked.announced is None and (self.subscribers or hook is not None):
+        if sent_here and tracked.announced is None and (self.subscribers or hook is not None):
             tracked.announced = intent
             if hook is not None:
                 hook(intent=intent)
