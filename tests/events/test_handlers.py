@@ -104,6 +104,29 @@ def test_a_bad_send_stores_nothing(rt, add, arguments):
     assert rt.stats()["store_commits"] == 0
 
 
+def test_a_payload_must_leave_room_in_its_entry_for_a_mark(rt, add):
+    with pytest.raises(quiesce.InvalidValueError, match="payload of add takes over 63 MiB"):
+        add.send(bytes(64 * 2**20 - 100))
+    assert rt.stats()["store_commits"] == 0
+
+
+def test_an_exception_that_cannot_be_printed_still_marks_its_event(rt, caplog):
+    caplog.set_level("CRITICAL", "quiesce")  # pytest raises what logging would only mention
+
+    class Unprintable(Exception):
+        def __str__(self):
+            raise TypeError
+
+    @rt.handler
+    def fail(kind):
+        raise Unprintable if kind else ValueError("\ud800" + "x" * 5000)
+
+    assert (fail.send(1).reason, fail.send(0).reason[:19]) == (
+        "Unprintable",
+        "ValueError: \\ud800x",
+    )
+
+
 def test_an_id_sent_again_gives_the_first_outcome_and_runs_nothing(rt, add, remote, runs):
     add.send(1, id="a"), add.send(13, id="b")
     commits = rt.stats()["store_commits"]

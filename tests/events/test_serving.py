@@ -155,3 +155,7 @@ def test_a_lease_has_one_holder_and_lapses_when_not_renewed(open_runtime, monkey
     assert not mine.held
     with pytest.raises(quiesce.ConfigError, match="positive"):
         first.lease("x", 0)
+
+
+def test_a_lease_lasts_15_seconds_and_an_entry_a_day(rt):
+    assert (rt.host.settings["lease"], rt.host.settings["event_retention"]) == (15, 24 * 3600)

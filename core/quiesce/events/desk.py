@@ -303,8 +303,10 @@ def mark_outcome(records: Records, event: Event, result: Any, error: BaseExcepti
 
 
 def _describe(error: BaseException) -> str:
-    if isinstance(error, Drop):
-        text = str(error.reason)
-    else:
-        text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    text = type(error).__name__
+    with suppress(Exception):  # a broken `__str__` must not keep the event from being marked
+        if isinstance(error, Drop):
+            text = str(error.reason)
+        elif str(error):
+            text += f": {error}"
     return text[:_LONGEST_REASON].encode(errors="backslashreplace").decode()

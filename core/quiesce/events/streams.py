@@ -6,13 +6,14 @@ import asyncio
 import inspect
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Generic, TypeVar
 
 from quiesce._addresses import Address
+from quiesce._codec import encode
 from quiesce._errors import ConfigError, Drop, InvalidValueError
 from quiesce._handles import NodeHandle
 from quiesce._schemas import Schema, parameter_schema, return_schema
-from quiesce._values import ABSENT, freeze, is_scalar, key_problem
+from quiesce._values import ABSENT, MAX_ENTRY_BYTES, freeze, is_scalar, key_problem
 from quiesce.events.event import Event
 from quiesce.events.intents import Intent
 from quiesce.events.records import Records
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 
 P = TypeVar("P")
 R = TypeVar("R")
+
+# An entry needs room for its mark too, or its event could never fail and would block the rest.
+_LARGEST_PAYLOAD: Final = MAX_ENTRY_BYTES - 1024 * 1024
 
 
 class Stream(Generic[P, R]):
@@ -58,6 +62,10 @@ class Stream(Generic[P, R]):
             if seconds is not None and not (number and 0 <= seconds < math.inf):
                 raise InvalidValueError(f"{option}= takes seconds, 0 or more, not {seconds!r}.")
         stored = _dump(self._payload, payload, f"the payload of {self.name}")
+        if len(encode(stored, None, f"The payload of {self.name}", None) or b"") > _LARGEST_PAYLOAD:
+            raise InvalidValueError(
+                f"The payload of {self.name} takes over 63 MiB. Store the data, and send its key."
+            )
         return self._desk._send(self, stored, id, delay, ttl)
 
     async def asend(

@@ -112,8 +112,9 @@ class WatcherContract:
 
         @client.runtime.on_outcome
         def send_again(intent: Intent[Any]) -> None:
-            client.stream.send("dropped", id=intent.id)
-            client.stream.send("dropped", id="again")
+            if len(client.heard) < 10:  # so that repeats fail the test instead of hanging it
+                client.stream.send("dropped", id=intent.id)
+                client.stream.send("dropped", id="again")
 
         for outcome in _OUTCOMES:
             client.stream.send(outcome, id=outcome)

@@ -41,11 +41,10 @@ class Echoes:
 
     @hookimpl
     def quiesce_intent_settled(self, intent: Intent[Any]) -> None:
+        """Its mark has outdated the overlay already, since every echo reads its own entry."""
         key = intent.stream, intent.id
-        if key in self._stored:
-            if intent.status != "consequenced":
-                del self._stored[key]  # so that a retry goes behind the others
-            self._host.drop_overlay()
+        if key in self._stored and intent.status != "consequenced":
+            del self._stored[key]  # so that a retry goes behind the others
 
     def rebuild(self) -> None:
         """Echo what is still pending, into an empty overlay.
