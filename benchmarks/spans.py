@@ -9,11 +9,13 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from harness import empty_store, is_quick, show
+import portion
+from harness import empty_store, interleaved, is_quick, show
 
 import quiesce
 from quiesce.backend import Query
 from quiesce_plugins.spans import Pipeline, Span
+from quiesce_plugins.spans._intervals import Intervals, between
 
 ORIGIN = datetime(2013, 1, 1, tzinfo=UTC)
 MONTH = 24 * 31
@@ -145,10 +147,28 @@ def growth(appends: int) -> list[list[object]]:
             publish(pipe, hour - 1, hour)
             if hour % 100 == 0:
                 assert pipe.work().ran == 1
-            if hour in (100, appends // 10, appends):
-                rows.append([hour, stored_bytes(rt)])
-    assert rows[0][1] == rows[-1][1]
+                if hour in (100, appends // 10, appends):
+                    rows.append([hour, stored_bytes(rt)])
+    assert len(rows) > 1 and len({size for _, size in rows}) == 1
     return rows
+
+
+def interval_sets(pieces: int, rounds: int, seconds: float) -> list[object]:
+    """The least that a job does to a set: load it, take one period out, and put that back."""
+    bounds = [bound for piece in range(pieces) for bound in (piece * 10, piece * 10 + 9)]
+
+    def ours() -> Intervals:
+        period = between(3, 5)
+        return (Intervals(tuple(bounds)) - period) | period
+
+    def theirs() -> portion.Interval:
+        period = portion.closedopen(3, 5)
+        loaded = portion.Interval(*map(portion.closedopen, bounds[::2], bounds[1::2]))
+        return (loaded - period) | period
+
+    assert list(ours()) == [(each.lower, each.upper) for each in theirs()]
+    took = interleaved({"ours": ours, "portion": theirs}, rounds, seconds)
+    return [pieces, took["ours"] * 1e6, took["portion"] * 1e6, took["portion"] / took["ours"]]
 
 
 def main() -> None:
@@ -174,6 +194,11 @@ def main() -> None:
         "Stored state over contiguous appends",
         ["appends", "bytes"],
         growth(200 if quick else 100_000),
+    )
+    show(
+        "Loading an interval set, taking a period out and putting it back",
+        ["pieces", "quiesce (µs)", "portion (µs)", "ratio"],
+        [interval_sets(pieces, rounds, 0.005 if quick else 0.1) for pieces in (1, gaps)],
     )
 
 

@@ -8,7 +8,7 @@ from threading import get_ident
 from types import TracebackType
 from typing import Any, TypeVar
 
-from quiesce._detached import Buffer, conflict
+from quiesce._detached import Buffer, conflict, unreported
 from quiesce._engine import Engine
 from quiesce._errors import UsageError
 from quiesce._layers import Transaction as Layer
@@ -85,18 +85,30 @@ class Detached:
     def __exit__(self, *exception: object) -> None:
         self._engine.detachments.chosen.reset(self._tokens.pop())
 
+    @property
+    def annotated(self) -> bool:
+        """Whether it has read data that has annotations, even if it has ended since."""
+        layer = self._buffer.layer
+        return layer is not None and any(read.note is not None for read in layer.reads)
+
     def commit(self, finish: Callable[[], object] = tuple) -> None:
         """Call `finish` as the last part of it, and commit. Whatever is raised discards it.
 
         A conflict over what only `finish` read calls that again, as `rt.transact` would.
+        What `finish` writes is bookkeeping: hooks are not told of it, so it takes no annotations.
         """
         engine = self._engine
+
+        def attempt() -> None:
+            layer = engine.detachments.copy(self._buffer)
+            engine.within(layer, lambda: unreported(layer, finish))
+
         if engine.owner == get_ident():
             raise UsageError("A detached transaction cannot be committed inside a run or another.")
         # From outside it, the call lifts it and checks it against the latest commits.
         outer = engine.detachments.chosen.set(None)
         try:
-            engine.call(lambda: engine.within(engine.detachments.copy(self._buffer), finish))
+            engine.call(attempt)
         finally:
             engine.detachments.chosen.reset(outer)
             self.discard()

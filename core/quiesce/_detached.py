@@ -6,6 +6,7 @@ its writes are taken back and kept aside, and its footprint is watched until it 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -98,6 +99,16 @@ class Detachments:
             self.transactions.watches.remove(buffer.watch)
         buffer.ended = True
         buffer.writes = {}
+
+
+def unreported(layer: Transaction, action: Callable[[], object]) -> None:
+    """Call `action`, and leave its writes out of those that the layer shows to plugins."""
+    written, layer.written = layer.written, None
+    deletes = 0 if layer.extras is None else len(layer.extras.deleted)
+    action()
+    layer.written = written
+    if layer.extras is not None:
+        del layer.extras.deleted[deletes:]
 
 
 def conflict() -> ConflictError:

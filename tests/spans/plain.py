@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from itertools import groupby
 from typing import NamedTuple
+from zlib import crc32
 from zoneinfo import ZoneInfo
 
 from quiesce_plugins.spans import Span
@@ -55,7 +56,8 @@ def compute(plan, period, data):
     if not any(hour in data[name] for name in plan.inputs for hour in period):
         return None
     window = range(first.start, period.stop)
-    return hash((plan, *(tuple(map(data[name].get, window)) for name in plan.inputs)))
+    seen = plan, [list(map(data[name].get, window)) for name in plan.inputs]
+    return crc32(repr(seen).encode())
 
 
 def from_scratch(plans, sources):

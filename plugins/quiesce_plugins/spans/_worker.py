@@ -183,8 +183,8 @@ class Worker:
             elif isinstance(error, ConflictError) and self._conflicts < _CONFLICTS_BEFORE_FAILING:
                 self._conflicts += 1
             else:
-                _log.error("Step %r failed on %s.", job.step, span, exc_info=error)
-                self._redo = Note("redo", job.id, job.step, job.periods, _describe(error))
+                text = _report(f"Step {job.step!r} failed on {span}.", error, cells.annotated)
+                self._redo = Note("redo", job.id, job.step, job.periods, text)
                 self._conflicts = 0
                 self.report.failed += 1
                 self._host.counters["span_failures"] += 1
@@ -243,6 +243,13 @@ class Worker:
                 self._lease.release()
 
 
-def _describe(error: Exception) -> str:
+def _report(headline: str, error: Exception, annotated: bool) -> str:
+    """Log a failure, and return what to store of it. Its message may quote what the job read."""
+    if annotated:
+        text = f"{type(error).__name__} (message withheld, since the job read annotated data)"
+        frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+        _log.error("%s %s\n%s", headline, text, frames)
+        return text
+    _log.error("%s", headline, exc_info=error)
     text = "".join(traceback.format_exception_only(error)).strip()[:_MAX_ERROR_LENGTH]
     return text.encode(errors="backslashreplace").decode()  # file names can hold lone surrogates

@@ -1,0 +1,145 @@
+"""`quiesce spans status`, `work` and `rewind`."""
+
+import io
+import json
+import sys
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from quiesce_plugins.cli import main
+from quiesce_plugins.spans import Span
+from tests.spans.notation import days, iso, publish
+
+APP = """
+import quiesce
+from quiesce_plugins.spans import Pipeline
+
+rt = quiesce.open()
+pipe = Pipeline(rt, "p")
+
+@pipe.step(inputs=[pipe.source("raw")], grain="day", tz={tz!r}, name="[red]daily")
+def daily(span):
+    if span.start.day == {bad_day}:
+        raise ValueError("[/bad] \\x1b[2J row")
+
+@pipe.step(inputs=[daily], grain="day", tz={tz!r})
+def report(span):
+    pass
+{more}
+"""
+
+
+@pytest.fixture
+def declare(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setenv("COLUMNS", "100")
+
+    def declare(tz="UTC", bad_day=0, more=""):
+        (tmp_path / "span-app.py").write_text(APP.format(tz=tz, bad_day=bad_day, more=more))
+
+    declare()
+    return declare
+
+
+@pytest.fixture
+def spans(declare, store, capsys):
+    def spans(command, *arguments, status=0):
+        code = main(["spans", command, "span-app.py", *arguments, "--store", store])
+        printed = capsys.readouterr()
+        assert code == status, printed.err
+        return printed.err if status else printed.out
+
+    return spans
+
+
+def bar(drawn, name):
+    return next(line for line in drawn.splitlines() if line.startswith(name)).split()[2]
+
+
+def test_work_runs_what_is_due_and_rewind_makes_it_due_again(spans, raw):
+    assert "nothing has been appended" in spans("status")
+    publish(raw, days(0, 3))
+    assert spans("work") == "Jobs: 6 done, 0 failed.\n"
+    assert "2013-01-02T00:00:00+00:00 to 2013-01-03" in spans(
+        "rewind", "[red]daily", "2013-01-02T08:00", "2013-01-02T09:00"
+    )
+    [status] = json.loads(spans("status", "--json"))
+    assert [each["dirty"] for each in status["timelines"]] == [[], iso(days(1)), []]
+    assert json.loads(spans("work", "--json")) == {"ran": 2, "failed": 0, "stood_down": []}
+    assert "nothing to rewind" in spans("rewind", "report", "2020-01-01", "2021-01-01")
+
+
+def test_rewind_takes_dates_in_the_zone_of_the_step(declare, spans, raw):
+    declare(tz="Asia/Tokyo")
+    publish(raw, days(0, 3))
+    spans("work")
+    tokyo = [datetime(2013, 1, number, tzinfo=ZoneInfo("Asia/Tokyo")) for number in (2, 3)]
+    rewound = spans("rewind", "report", "2013-01-02", "2013-01-03", "--json")
+    assert json.loads(rewound) == iso(Span(*tokyo))
+
+
+def test_status_draws_every_state_in_its_place_and_keeps_text_as_text(declare, spans, raw):
+    declare(bad_day=2)
+    publish(raw, days(0, 3))
+    assert "1 of 5 jobs failed" in spans("work", status=1)
+    publish(raw, days(3))
+    with raw.append(days(4), rewrite=False):
+        drawn = spans("status")
+    for name, marks in {"raw": "████▶", "[red]daily": "█✗█░·", "report": "█·█··"}.items():
+        line = bar(drawn, name)
+        assert "".join(line[len(line) * tenth // 10] for tenth in range(1, 10, 2)) == marks
+    assert "(attempt 1): ValueError: [/bad]  [2J row" in " ".join(drawn.splitlines())
+
+
+def test_status_suits_a_terminal_without_unicode(spans, raw, monkeypatch):
+    publish(raw, days(0))
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    spans("status")
+    sys.stdout.seek(0)
+    assert set(bar(sys.stdout.read(), "raw")) == {"#"}
+
+
+def test_work_shows_progress_on_a_terminal(spans, store, raw, monkeypatch, capsys):
+    publish(raw, days(0, 3))
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    assert main(["spans", "work", "span-app.py", "--store", store]) == 0
+    shown = capsys.readouterr().err
+    assert "6 done, 0 failed" in shown and "[red]daily" in shown and "%" in shown
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("weekly", "2013-01-01", "2013-01-02"), "no step or source 'weekly'. It has: "),
+        (("report", "Tuesday", "2013-01-02"), "'Tuesday' is not a date"),
+        (("report", "2013-01-02", "2013-01-01"), "is reversed"),
+        (("report", "2013-01-02", "2013-01-02"), "is empty"),
+        (("report", "2013-01-01", "2013-01-02", "--pipeline", "q"), "no pipeline 'q'. It has: p"),
+    ],
+)
+def test_a_bad_rewind_is_one_line_and_changes_nothing(spans, pipe, raw, arguments, message):
+    publish(raw, days(0))
+    spans("work")
+    before = pipe.status()
+    [line] = spans("rewind", *arguments, status=1).splitlines()
+    assert message in line
+    assert pipe.status() == before
+
+
+def test_a_rewind_may_cover_all_time(spans, raw):
+    publish(raw, days(0))
+    spans("work")
+    rewound = spans("rewind", "report", "0001-01-01", "9999-12-31", "--json")
+    assert json.loads(rewound) == iso(days(0))
+
+
+def test_several_pipelines_need_a_choice(declare, spans):
+    declare(more="Pipeline(rt, 'q')")
+    assert [each["pipeline"] for each in json.loads(spans("status", "--json"))] == ["p", "q"]
+    assert "Choose one with --pipeline" in spans("work", status=1)
+    assert spans("work", "--pipeline", "q") == "Jobs: 0 done, 0 failed.\n"

@@ -1,0 +1,34 @@
+"""Jobs that read labelled cells."""
+
+import pytest
+
+from quiesce_plugins.cfc import label, labels
+from tests.spans.notation import days, publish, recording, timeline
+
+
+@pytest.fixture
+def email(rt):
+    cell = rt.cell("users")["ann"]
+    cell.set("ann@example.org")
+    label(cell, "pii")
+    return cell
+
+
+def test_a_label_reaches_what_the_job_writes_and_no_other_job(rt, pipe, raw, email):
+    copy, count = rt.cell("copy"), rt.cell("count")
+    private, _ = recording(pipe, "private", raw, then=lambda span: copy.set(email.get()))
+    recording(pipe, "public", private, then=lambda span: count.set(1))
+    publish(raw, days(0))
+    assert pipe.work().ran == 2
+    assert (labels(copy), labels(count)) == ({"pii"}, set())
+    assert labels(rt.computed(lambda: str(private.watermark()))) == set()
+
+
+def test_a_failure_does_not_quote_labelled_data(pipe, raw, email, caplog):
+    recording(pipe, "private", raw, then=lambda span: int(email.get()))
+    recording(pipe, "public", raw, then=lambda span: int("open"))
+    publish(raw, days(0))
+    assert pipe.work().failed == 2
+    assert "ann@example.org" not in caplog.text + str(pipe.status())
+    assert timeline(pipe, "private")["failures"][0]["error"].startswith("ValueError (message with")
+    assert "'open'" in timeline(pipe, "public")["failures"][0]["error"]
