@@ -1,0 +1,37 @@
+"""The whole system over a store that stalls, fails and loses replies, against a plain model.
+
+QUIESCE_TEST_EXAMPLES sets how many seeds are run, and QUIESCE_TEST_SEED the first.
+"""
+
+import os
+import random
+import time
+from collections import Counter
+from contextlib import closing
+
+import pytest
+from tests.simulation.world import Time, World
+
+FIRST = int(os.environ.get("QUIESCE_TEST_SEED", 0))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("QUIESCE_TEST_EXAMPLES", 6)))
+STEPS = 120
+
+
+def simulate(store, seed):
+    clock = Time()
+    jitter = random.Random(seed)
+    with closing(World(store, seed, clock)) as world, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(time, "monotonic", clock.now)
+        patch.setattr(time, "sleep", clock.sleep)
+        patch.setattr(random, "uniform", jitter.uniform)
+        try:
+            world.run(STEPS)
+        except BaseException:
+            print(*world.trace, sep="\n")
+            raise
+    return world
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_nothing_acknowledged_is_lost_and_everything_converges(store, seed):
+    simulate(store, seed)
