@@ -1,0 +1,172 @@
+"""Rows that fail and heal, and transactions that abort."""
+
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from quiesce import ConflictError, CycleError, InvalidValueError, MissingError
+from quiesce_plugins import keyed
+
+
+@contextmanager
+def aborted(rt):
+    with suppress(InterruptedError), rt.transaction():
+        yield
+        raise InterruptedError
+
+
+def test_a_failed_row_fails_its_readers_and_those_of_the_whole(shop, calls, read_all):
+    healthy, others = read_all(shop), []
+    shop.totals["a"].sink(others.append)
+    shop.prices["jam"].delete()
+    for cell in (shop.totals["b"], shop.large["b"], shop.totals, shop.large, shop.revenue):
+        with pytest.raises(MissingError, match="jam"):
+            cell.get()
+    assert shop.large["c"].get() == 1200
+    assert shop.totals.keys() == ["a", "b", "c"]
+    assert calls.take() == ["totals:b"]
+    shop.prices["jam"].set(5)
+    assert read_all(shop) == healthy
+    assert calls.take() == ["large:b", "totals:b"]
+    assert others == [4]
+
+
+def test_the_keys_of_a_filter_are_unknown_while_a_row_fails(rt):
+    rows = rt.cell("rows")
+    rows.set({"a": 1, "b": None})
+    positive = keyed.filter(rows, lambda n: n > 0)
+    with pytest.raises(TypeError):
+        positive.keys()
+    rows["b"].set(0)
+    assert positive.keys() == ["a"]
+
+
+def test_a_row_with_no_group_fails_every_whole_downstream(shop, calls):
+    total = keyed.sum(shop.units)
+    assert total.get() == 303
+    shop.orders["d"].set({"qty": 1})  # no group changes
+    for cell in (shop.groups, shop.units, total):
+        with pytest.raises(KeyError, match="customer"):
+            cell.get()
+    assert shop.units["ann"].get() == 3
+    shop.orders["d"].delete()
+    assert total.get() == 303
+    assert calls.take() == ["groups:d"]
+
+
+def test_the_whole_fails_as_its_first_failed_key_does(rt):
+    rows = rt.cell("rows", default={})
+    total = keyed.sum(rows)
+    for key, first in zip("cab", "caa", strict=True):
+        rows[key].set("text")
+        with pytest.raises(InvalidValueError, match=f"'{first}' is of type str"):
+            total.get()
+    for key, first in zip("ab", "bc", strict=True):
+        rows[key].set(1)
+        with pytest.raises(InvalidValueError, match=f"'{first}'"):
+            total.get()
+    rows["c"].delete()
+    assert total.get() == 2
+
+
+@pytest.mark.parametrize("group", [None, True, 1.5, ["a"], "g" * 5000], ids=lambda g: str(g)[:5])
+def test_a_bad_group_names_its_row(rt, group):
+    rt.cell("rows").set({"a": group})
+    with pytest.raises(InvalidValueError, match="group of the row 'a'"):
+        keyed.group_by(rt.cell("rows"), lambda row: row).get()
+
+
+def test_a_reduce_that_raised_heals(rt):
+    rows = rt.cell("rows")
+    rows.set({"a": 1, "b": 2, "c": "3", "d": 4, "e": 0})
+    peak = keyed.reduce(rows, max)
+    with pytest.raises(TypeError):
+        peak.get()
+    rows["c"].set(3)
+    assert peak.get() == 4
+
+
+def test_a_source_that_is_no_dict(rt, calls):
+    rows = rt.cell("rows")
+    negated = calls.declare(keyed.map, rows, lambda n: -n, "m")
+    total = keyed.sum(negated)
+    with pytest.raises(MissingError, match="default="):
+        total.get()
+    for _ in range(2):
+        rows.set({"a": 1})
+        assert total.get() == -1
+        rows.set([1])
+        for cell in (negated, negated["a"], total):
+            with pytest.raises(InvalidValueError, match="a list, not a dict"):
+                cell.get()
+    assert calls.take() == ["m:a"]
+
+
+def test_a_row_that_reads_its_own_collection(rt):
+    rows = rt.cell("rows")
+    rows.set({"a": None, "b": "a"})
+    depths = keyed.map(rows, lambda up: 0 if up is None else depths[up].get() + 1, name="depths")
+    with pytest.raises(CycleError, match="depths"):
+        depths["b"].get()
+    rows["b"].set(None)
+    assert depths.get() == {"a": 0, "b": 0}
+
+
+def test_an_abort_leaves_no_trace(shop, calls, read_all):
+    before, seen = read_all(shop), []
+    shop.revenue.sink(seen.append)
+    with aborted(shop.rt):
+        shop.orders["a"]["qty"].set(2)
+        shop.orders["c"].delete()
+        assert shop.revenue.get() == 18
+        assert calls.take() == ["totals:a"]
+    assert read_all(shop) == before
+    assert calls.take() == ["totals:a", "totals:c"]
+    assert seen == [1214]
+
+
+def test_writes_that_nothing_read_or_that_cancel_out_run_nothing(shop, calls, read_all):
+    with aborted(shop.rt):
+        shop.orders["a"]["qty"].set(2)
+    with shop.rt.transaction():
+        shop.prices["tea"].set(0)
+        shop.prices["tea"].set(4)
+    read_all(shop)
+    assert calls.take() == []
+
+
+def test_a_row_does_not_fall_back_on_a_value_made_from_another_row(shop):
+    with aborted(shop.rt):
+        shop.prices["jam"].set(7)
+        assert shop.totals["b"].get() == 14
+        shop.orders["b"]["qty"].set(3)
+        assert shop.totals["b"].get() == 21
+    shop.orders["b"]["qty"].set(3)
+    assert shop.totals["b"].get() == 15
+
+
+@pytest.mark.parametrize("path", [("prices", "jam"), ("orders", "b", "qty")])
+def test_a_decision_on_a_total_conflicts_with_a_change_beneath_it(shop, open_runtime, path):
+    target = open_runtime().cell(path[0])
+    for step in path[1:]:
+        target = target[step]
+    with pytest.raises(ConflictError), shop.rt.transaction():  # noqa: PT012
+        shop.rt.cell("report").set(shop.revenue.get())
+        target.set(10)
+    assert not shop.rt.cell("report").exists()
+
+
+def test_an_interrupted_build_goes_on_where_it_stopped(rt, calls):
+    stops = [KeyboardInterrupt]
+
+    def negate(n):
+        if n == 2 and stops:
+            raise stops.pop()
+        return -n
+
+    rt.cell("rows").set({"a": 1, "b": 2, "c": 3})
+    negated = calls.declare(keyed.map, rt.cell("rows"), negate, "m")
+    with pytest.raises(KeyboardInterrupt):
+        negated.get()
+    assert negated.get() == {"a": -1, "b": -2, "c": -3}
+    assert calls.take() == ["m:a", "m:b", "m:b", "m:c"]
