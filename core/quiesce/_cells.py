@@ -5,29 +5,22 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Final, Generic, NoReturn, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, overload
 
-from quiesce._addresses import RESULTS, Address, Link, Path
-from quiesce._documents import Document
-from quiesce._engine import Engine
-from quiesce._errors import InvalidValueError, MissingError, ReadOnlyError
+from quiesce._access import BARE, NO_DEFAULT, Access, Shape, assign, see, write
+from quiesce._addresses import RESULTS, Address, Link
+from quiesce._errors import InvalidValueError, MissingError
 from quiesce._frozen import FrozenList
 from quiesce._handles import NodeHandle, Subscription
 from quiesce._latest import latest_values
-from quiesce._observe import view
-from quiesce._schemas import Schema
 from quiesce._values import (
     ABSENT,
-    EMPTY,
     END,
     MAX_DEPTH,
-    descend,
     freeze,
-    is_scalar,
     key_problem,
-    same,
 )
-from quiesce.scheduler.node import DEEP, PRESENCE, SHAPE, Node
+from quiesce.scheduler.node import PRESENCE, SHAPE, Node
 
 if TYPE_CHECKING:
     from quiesce._declarations import Declarations
@@ -37,42 +30,11 @@ D = TypeVar("D")
 K = TypeVar("K")
 V = TypeVar("V")
 
-NO_DEFAULT: Final[Any] = ABSENT
 
-
-class Shape:
-    """What a cell knows beyond its address. A child's is worked out from its parent's."""
-
-    __slots__ = ("annotation", "defaults", "schema", "stored")
-
-    def __init__(
-        self,
-        annotation: Any,
-        schema: Schema | None,
-        defaults: tuple[tuple[int, Any], ...],
-        stored: bool,
-    ) -> None:
-        # The type of the cell that it was reached from.
-        self.annotation = annotation
-        self.schema = schema
-        # The document's default and those of fields on the way, each with the length of its path.
-        self.defaults = defaults
-        # Whether it reads a computation's stored result even if the code is here.
-        self.stored = stored
-
-
-BARE: Final = Shape(None, None, (), False)
-
-
-class Cell(Link, Generic[T]):
+class Cell(Access, Generic[T]):
     """A document id and a path. Get one from `rt.cell(id)`, and those beneath it by `cell[key]`."""
 
-    def __init__(self, home: Declarations, document: Document, path: Path, shape: Shape) -> None:
-        super().__init__(document.id, path)
-        self._home = home
-        self._engine: Engine = home.engine
-        self._document = document
-        self._shape = shape
+    _home: Declarations
 
     @overload
     def __getitem__(self: Cell[dict[K, V]], key: K) -> Cell[V]: ...
@@ -107,37 +69,25 @@ class Cell(Link, Generic[T]):
             raise InvalidValueError(f"A key of {self.address} {problem}")
         return str.__str__(step)
 
-    # Reading
+    if TYPE_CHECKING:  # these two are inherited, so that they can be compiled
 
-    @overload
-    def get(self) -> T: ...
-    @overload
-    def get(self, default: D) -> T | D: ...
-    def get(self, default: Any = NO_DEFAULT) -> Any:
-        """The value. If it is absent: `default`, or else `MissingError`."""
-        engine = self._engine
-        value = self._see(DEEP) if engine.inside() else engine.read(self._see_all)
-        return self._load(value, default)
+        @overload  # type: ignore[override]
+        def get(self) -> T: ...
+        @overload
+        def get(self, default: D) -> T | D: ...
+        def get(self, default: Any = NO_DEFAULT) -> Any:
+            """The value. If it is absent: `default`, or else `MissingError`."""
 
-    def _load(self, value: Any, default: Any) -> Any:
-        if value is ABSENT:
-            if default is NO_DEFAULT:
-                raise MissingError(
-                    f"{self.address} is absent. Use get(default), or give the cell a default."
-                )
-            return default
-        schema = self._shape.schema
-        if schema is None or type(value) is schema.exact:
-            return value
-        return schema.load(value, self.address)
+        def set(self, value: T | Cell[Any]) -> None:
+            """Store a value. A cell is stored as a link."""
 
     def exists(self) -> bool:
         """Whether anything is here. A default does not make its document exist."""
-        return self._engine.read(partial(self._see, PRESENCE)) is not ABSENT
+        return self._engine.read(partial(see, self, PRESENCE)) is not ABSENT
 
     def keys(self) -> list[Any]:
         """A dict's keys in sorted order, or a list's positions. It does not depend on values."""
-        seen = self._engine.read(partial(self._see, SHAPE))
+        seen = self._engine.read(partial(see, self, SHAPE))
         if seen is ABSENT:
             raise MissingError(f"{self.address} is absent, so it has no keys. Give it a default.")
         if type(seen) is int:
@@ -146,32 +96,6 @@ class Cell(Link, Generic[T]):
             raise InvalidValueError(f"{self.address} is {seen}, so it has no keys.")
         schema = self._shape.schema
         return list(seen) if schema is None else schema.load_keys(seen, self.address)
-
-    def _see_all(self) -> Any:
-        return self._see(DEEP)
-
-    def _see(self, depth: int) -> Any:
-        seen = self._see_at(self._path, depth)
-        if seen is not ABSENT:
-            return seen
-        path = self._path
-        root = 1 if self._id == RESULTS else 0
-        for length, default in self._shape.defaults:
-            if (depth == PRESENCE and length == len(path)) or (
-                length < len(path) and descend(default, path, length) is ABSENT
-            ):
-                continue
-            if (length == len(path) or self._see_at(path[:length], PRESENCE) is ABSENT) and (
-                length == root or self._see_at(path[: length - 1], PRESENCE) is not ABSENT
-            ):
-                return self._engine.reads.finish(view(descend(default, path, length), depth), depth)
-        return ABSENT
-
-    def _see_at(self, path: Path, depth: int) -> Any:
-        reads = self._engine.reads
-        if self._shape.stored:
-            return reads.finish(reads.data(self._document, path, depth), depth)
-        return reads.read(self._document, path, depth)
 
     def pull(self, timeout: float | None = None) -> T:
         """Like `get`, but first waits out every gate that holds the value back."""
@@ -186,51 +110,13 @@ class Cell(Link, Generic[T]):
 
     # Writing
 
-    def set(self, value: T | Cell[Any]) -> None:
-        """Store a value. A cell is stored as a link."""
-        schema = self._shape.schema
-        if schema is None or not schema.evolves:
-            frozen = self._freeze(value, ABSENT)
-            self._engine.write(lambda: self._write(self._path, frozen))
-        else:
-            self._engine.write(lambda: self._set(value))
-
-    def _set(self, value: Any) -> None:
-        schema = self._shape.schema
-        evolves = schema is not None and schema.evolves
-        old = self._engine.writes.peek(self._document, self._path) if evolves else ABSENT
-        self._write(self._path, self._freeze(value, old))
-
-    def _freeze(self, value: Any, old: Any) -> Any:
-        schema = self._shape.schema
-        if (schema is None or type(value) is schema.exact) and is_scalar(value):
-            return value
-        if schema is None:
-            return freeze(value, self.address)
-        return schema.dump(value, old, self.address)
-
-    def _write(self, path: Path, value: Any) -> None:
-        if self._id == RESULTS:
-            raise ReadOnlyError(
-                f"{self.address} is a computation's, and read-only. Write to the cells it reads."
-            )
-        writes, document = self._engine.writes, self._document
-        for length, default in self._shape.defaults:
-            if (
-                length < len(path)
-                and not (same(default, EMPTY) and type(path[length]) is str)
-                and writes.is_absent(document, path[:length])
-            ):
-                writes.write(document, path[:length], default, False)
-        writes.write(document, path, value)
-
     def update(self, fn: Callable[[T], T]) -> T:
         """Replace the value with `fn(value)` and return that. `fn` runs again on conflict."""
         self._home.check_function(fn, "update")
 
         def change() -> T:
             value = fn(self.get())
-            self._set(value)
+            assign(self, value)
             return value
 
         return self._engine.transact(change)
@@ -241,11 +127,11 @@ class Cell(Link, Generic[T]):
         item = None if schema is None else schema.child(0)
         where = Address(self._id, (*self._path, -1))
         frozen = freeze(value, where) if item is None else item.dump(value, ABSENT, where)
-        self._engine.write(lambda: self._write((*self._path, END), frozen))
+        self._engine.write(lambda: write(self, (*self._path, END), frozen))
 
     def delete(self) -> None:
         """Make it absent. Deleting what is absent does nothing."""
-        self._engine.write(lambda: self._write(self._path, ABSENT))
+        self._engine.write(lambda: write(self, self._path, ABSENT))
 
     # For asyncio
 
@@ -317,12 +203,8 @@ class Computed(Cell[T], NodeHandle):
     """A computation: a read-only cell whose value is its function's."""
 
     def __init__(self, home: Declarations, node: Node, shape: Shape) -> None:
-        super().__init__(home, home.engine.registry.results, (node.key(),), shape)
+        super().__init__(home, home.engine.registry.results, (node.key(),), shape, node)
         self._node = node
-
-    def _see_at(self, path: Path, depth: int) -> Any:
-        reads = self._engine.reads
-        return reads.finish(reads.result(self._node, (), depth), depth)
 
     def _identity(self) -> object:
         return RESULTS, self._node.name, None if self._shape is BARE else self._shape.annotation

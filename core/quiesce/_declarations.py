@@ -8,8 +8,9 @@ from types import FunctionType
 from typing import Any, Final
 
 from quiesce import _config, _entry_points
+from quiesce._access import BARE, NO_DEFAULT, Shape
 from quiesce._addresses import RESULTS, Address, Link, Path
-from quiesce._cells import BARE, NO_DEFAULT, Cell, Computed, Shape
+from quiesce._cells import Cell, Computed
 from quiesce._documents import Document
 from quiesce._errors import ConfigError, InvalidValueError, WaitTimeoutError
 from quiesce._frozen import FrozenDict

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import Any
 
 from quiesce._addresses import Address
+from quiesce._censor import Censor
+from quiesce._documents import Entry
 from quiesce._engine import Engine
 from quiesce._errors import MissingError
 from quiesce._values import UNLOADED, Failure
@@ -15,25 +18,37 @@ from quiesce.scheduler.surface import all_reads, suppliers, upstream
 def graph(engine: Engine) -> list[dict[str, Any]]:
     nodes = list(engine.registry.nodes)
     live = upstream([node for node in nodes if node.live])
-    return [_describe(node, node in live or node.kind is HANDLER) for node in nodes]
+    return [describe(engine, node, node in live or node.kind is HANDLER) for node in nodes]
 
 
-def _describe(node: Node, live: bool) -> dict[str, Any]:
+def describe(engine: Engine, node: Node, live: bool) -> dict[str, Any]:
     reads = all_reads(node)
-    writes = [str(Address(each.id, path)) for each, path in node.regions or [] if not each.producer]
+    censor = Censor(engine.requirements.provenance, node)
+    regions = [Address(each.id, path) for each, path in node.regions or [] if not each.producer]
+    writes = [censor.spell(address) for address in regions]
     return {
+        "id": node.serial,
         "name": node.name,
         "kind": node.kind,
         "piece": node.piece,
         "status": _status(node),
         "live": live,
-        "reads": list(dict.fromkeys(str(read.address()) for read in reads)),
+        "reads": list(dict.fromkeys(_shown(censor, node))),
         "writes": writes,
         "inputs": list(dict.fromkeys(each.name for read in reads for each in suppliers(read))),
         "parent": None if node.parent is None else node.parent.name,
         "options": dict(node.options),
         "resume": _resume(node),
     }
+
+
+def _shown(censor: Censor, node: Node) -> list[str]:
+    shown = censor.follow(node.reads)
+    wary = censor.wary
+    for part in [] if node.partitions is None else node.partitions.rooted:
+        censor.wary = wary  # each key's function starts afresh
+        shown += censor.follow(part.node.reads)
+    return shown
 
 
 def _status(node: Node) -> str:
@@ -72,15 +87,29 @@ def why(engine: Engine, name: str) -> list[dict[str, Any]]:
         node = next((each for each in reversed(engine.registry.nodes) if each.name == name), None)
     if node is None:
         raise MissingError(f"There is no node named {name!r}. rt.graph() lists them.")
-    chain: list[dict[str, Any]] = []
+    return chain(engine, node)
+
+
+def chain(engine: Engine, last: Node) -> list[dict[str, Any]]:
+    steps: list[dict[str, Any]] = []
     seen: set[Node] = set()
+    node: Node | None = last
     while node is not None and node not in seen:
         seen.add(node)
         cause = node.cause
-        changed = None if cause is None else str(_narrowest(node, cause))
-        chain.append({"node": node.name, "changed": changed, "reason": _reason(node, changed)})
+        changed = None if cause is None else _changed(engine, node, cause)
+        reason = _reason(node, changed)
+        steps.append({"id": node.serial, "node": node.name, "changed": changed, "reason": reason})
         node = None if cause is None else _author(node, cause)
-    return chain
+    return steps
+
+
+def _changed(engine: Engine, node: Node, cause: Read) -> str:
+    censor = Censor(engine.requirements.provenance, node)
+    for read in takewhile(lambda read: read is not cause, node.reads):
+        censor.take(read)
+    row = _changed_row(node, cause)
+    return censor.show(cause) if row is None else censor.show_change(cause, row)
 
 
 def _reason(node: Node, changed: str | None) -> str:
@@ -93,17 +122,18 @@ def _reason(node: Node, changed: str | None) -> str:
     return "it has not run" if node.must_run and node.value is UNLOADED else "its first run"
 
 
-def _narrowest(node: Node, cause: Read) -> Address:
+def _changed_row(node: Node, cause: Read) -> Entry | None:
+    """Which row it was, if the read is of a whole document."""
     entry = node.change
-    if entry is not None and entry.document is cause.document and not cause.path:
-        name, path = cause.address()
-        return Address(name, (*path, *entry.address().path))
-    return cause.address()
+    if entry is None or entry.key is None or entry.document is not cause.document or cause.path:
+        return None
+    return entry
 
 
 def _author(node: Node, cause: Read) -> Node | None:
     document = cause.document
     if document is None or document.producer is not None:
         return cause.source if document is None else document.producer
-    path = _narrowest(node, cause).path
+    row = _changed_row(node, cause)
+    path = cause.path if row is None else (row.key,)
     return (document.rows.get(path[0], document.head) if path else document.head).writer

@@ -186,6 +186,8 @@ class Driver:
             self._drive(loop)
         except QuiesceError as error:
             log.error("The driver has stopped: %s", error)
+        except BaseException:  # a thread would end on SystemExit without a word
+            log.exception("The driver has stopped.")
 
     def forked(self) -> None:
         """Threads do not survive a fork. A started driver starts again with the next call."""

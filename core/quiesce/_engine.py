@@ -8,7 +8,7 @@ from threading import get_ident
 from typing import Any, TypeVar
 
 from quiesce._addresses import Link, Path
-from quiesce._clock import Clock, Timers
+from quiesce._clock import Clock
 from quiesce._codec import Decoder
 from quiesce._commits import Backoff, Committer
 from quiesce._detached import Detachments
@@ -21,6 +21,7 @@ from quiesce._replica import Replica
 from quiesce._requirements import Requirements
 from quiesce._speculation import Speculation
 from quiesce._subscriptions import Subscriptions
+from quiesce._timers import Timers
 from quiesce._transactions import Restart, Transactions
 from quiesce._writes import Writes
 from quiesce.backend import Backend

@@ -11,6 +11,7 @@ from typing import Any, Final, NamedTuple
 from stevedore import DriverManager, ExtensionManager
 
 from quiesce._errors import ConfigError
+from quiesce._gate import Gate
 
 log: Final = logging.getLogger("quiesce")
 
@@ -35,7 +36,7 @@ def choose(group: str, name: str, what: str) -> Any:
     """Load the one that was asked for by name."""
     try:
         return _load(group, name, tuple(sys.path))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if name not in names(group):
             known = ", ".join(names(group))
             raise ConfigError(
@@ -64,8 +65,13 @@ def _installed(path: tuple[str, ...]) -> metadata.EntryPoints:
 @lru_cache(maxsize=64)
 def _load(group: str, name: str, path: tuple[str, ...]) -> Any:
     ExtensionManager.ENTRY_POINT_CACHE.pop(group, None)
-    manager: Any = DriverManager(group, name, warn_on_missing_entrypoint=False)
-    return manager.driver
+    manager: Any = DriverManager(group, name, on_missing_entrypoints_callback=None)
+    found = manager.driver
+    if group == GATES and not (isinstance(found, type) and issubclass(found, Gate)):
+        raise TypeError(f"{found!r} is not a subclass of quiesce.Gate")
+    if group != HOOKS and not callable(found):
+        raise TypeError(f"{found!r} is not a class")
+    return found
 
 
 @lru_cache(maxsize=8)
@@ -74,11 +80,11 @@ def _load_all(group: str, path: tuple[str, ...]) -> Group:
     for name in names(group):
         try:
             found.loaded[name] = _load(group, name, path)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             found.failures[name] = _cause(error)
             log.warning("The plugin %r (%s) failed to load: %s", name, group, _cause(error))
     return found
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"

@@ -9,21 +9,24 @@ from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+from quiesce._access import NO_DEFAULT
 from quiesce._addresses import RESULTS, Address, Link
 from quiesce._blocks import Detached
-from quiesce._cells import NO_DEFAULT, Cell
-from quiesce._clock import BACKGROUND, EXPECTED, Clock, Timer
+from quiesce._cells import Cell
+from quiesce._clock import Clock
 from quiesce._declarations import Declarations
 from quiesce._errors import UsageError
 from quiesce._handles import NodeHandle
 from quiesce._leases import Lease, Renewer
-from quiesce._observe import observe
+from quiesce._observe import observe, observe_notes
+from quiesce._provenance import Met
 from quiesce._reads import Trail
 from quiesce._subscriptions import Listener
+from quiesce._timers import BACKGROUND, EXPECTED, Timer
 from quiesce._views import Reading, Transaction, view_of
 from quiesce._waits import Service
 from quiesce.backend import Backend
-from quiesce.scheduler.node import DEEP, PRESENCE
+from quiesce.scheduler.node import DEEP, NOBODY, PRESENCE, Read
 
 if TYPE_CHECKING:
     from quiesce._runtime import Runtime
@@ -129,7 +132,9 @@ class Host:
 
         def record() -> None:
             engine.requirements.activate(name)
-            engine.writes.write(engine.requirements.document, (name,), True)
+            document = engine.requirements.document
+            if engine.writes.is_absent(document, (name,)):
+                engine.writes.write(document, (name,), True, False)
 
         engine.write(record)
 
@@ -189,8 +194,27 @@ class Host:
     def probe(self, cell: Cell[Any]) -> list[Reading]:
         """The reads that `cell.get()` makes, with their annotations. Hooks cannot refuse them."""
         engine = self._engine
-        reads = engine.read(lambda: engine.reads.probe(cell._document, cell._path, DEEP))
-        return [Reading(read) for read in reads]
+        document, path = cell._document, cell._path
+
+        def look() -> list[Read]:
+            if not cell._shape.stored:
+                return engine.reads.probe(document, path, DEEP)
+            # A stored result may differ from what the code here would make of it.
+            read = Read(NOBODY, None, document, path, DEEP)
+            seen = observe(engine.replica, document, path, DEEP)
+            read.note = observe_notes(document, path, DEEP)
+            if not isinstance(seen, Link):
+                return [read]
+            return [read, *engine.reads.probe(engine.replica.document(seen._id), seen._path, DEEP)]
+
+        return [Reading(read) for read in engine.read(look)]
+
+    def withhold(self, plugin: str, test: Callable[[Met], bool]) -> None:
+        """Keep some reads' data out of `graph()`, `why()` and `Transaction.show_last_read`.
+
+        `test` is asked about each item of `Reading.annotations`.
+        """
+        self._engine.requirements.provenance.withheld[plugin] = test
 
     def annotation(self, plugin: str, entry: Address) -> str | None:
         """A plugin's data on a document's head (an empty path) or on a row (one key).

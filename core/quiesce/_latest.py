@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -22,35 +23,34 @@ async def latest_values(
     home: Declarations,
 ) -> AsyncIterator[T]:
     """Yield what an effect gets, dropping all but the latest, until the runtime closes."""
+    home.waits.refuse("changes")
     loop = asyncio.get_running_loop()
     ready = asyncio.Event()
-    latest: list[Any] = []
+    # Filled by whichever thread runs the effect, so that it is current however busy the loop is.
+    latest: deque[Any] = deque(maxlen=1)
 
-    def keep(values: list[Any]) -> None:
-        latest[:] = values or latest
-        ready.set()
-
-    def post(*values: Any) -> None:
+    def wake() -> None:
         with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(keep, list(values))
+            loop.call_soon_threadsafe(ready.set)
 
     def effect() -> None:
         try:
-            post(get())
+            latest.append(get())
         except Exception as error:
             if home.engine.replica.doom is not None:
                 raise
-            post(Failure(error))
+            latest.append(Failure(error))
+        wake()
 
     async def unsubscribe() -> None:
         with suppress(Exception):  # it was raised to the consumer
             await asyncio.to_thread((await subscribing).cancel)
 
     subscribing = asyncio.ensure_future(asyncio.to_thread(subscribe, effect))
-    home.on_close.append(post)
+    home.on_close.append(wake)
     try:
         await asyncio.shield(subscribing)
-        while latest or not home.engine.closed:
+        while not home.engine.closed or latest:
             if not latest:
                 await ready.wait()
                 ready.clear()
@@ -59,5 +59,5 @@ async def latest_values(
             else:
                 yield value
     finally:
-        home.on_close.remove(post)
+        home.on_close.remove(wake)
         await asyncio.shield(unsubscribe())

@@ -5,7 +5,10 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterable
+from inspect import signature
 from typing import Any, Final
+
+import msgspec
 
 from quiesce import _config, _entry_points
 from quiesce._addresses import Link, Path
@@ -68,12 +71,14 @@ def _settings(
 
 
 def _load_plugins(given: Iterable[object]) -> tuple[Hooks, dict[str, str]]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise ConfigError(f"plugins= takes a list, as in plugins=[{given!r}].")
     hooks = Hooks()
     installed = _entry_points.load_all(_entry_points.HOOKS)
     failures = dict(installed.failures)
     for name, plugin in installed.loaded.items():
         try:
-            hooks.register(plugin, name)
+            _register(hooks, plugin, name)
         except ConfigError as error:
             failures[name] = str(error)
             log.warning("%s", error)
@@ -83,8 +88,34 @@ def _load_plugins(given: Iterable[object]) -> tuple[Hooks, dict[str, str]]:
             if plugin in failures:
                 raise ConfigError(failures[plugin])
         elif not hooks.manager.is_registered(plugin):
-            hooks.register(plugin)
+            _register(hooks, plugin, None)
     return hooks, failures
+
+
+def _register(hooks: Hooks, plugin: object, name: str | None) -> None:
+    """Add a plugin, unless its hooks are invalid or it cannot say what it claims."""
+    hooks.register(plugin, name)
+    try:
+        _check_usable(hooks, plugin)
+    except Exception as error:
+        hooks.manager.unregister(plugin)
+        hooks.refresh()
+        raise ConfigError(
+            f"The plugin {name or plugin!r} is not valid: {type(error).__name__}: {error}"
+        ) from error
+
+
+def _check_usable(hooks: Hooks, plugin: object) -> None:
+    for caller in hooks.manager.get_hookcallers(plugin) or ():
+        for each in caller.get_hookimpls():
+            if each.plugin is not plugin:
+                continue
+            if isinstance(plugin, type) and "self" in signature(each.function).parameters:
+                raise TypeError("it is a class, and an instance is needed")
+            if caller.name == "quiesce_settings":
+                msgspec.convert(each.function(), dict[str, Any] | None)
+            elif caller.name == "quiesce_options" and isinstance(each.function(), str):
+                raise TypeError("quiesce_options returned one string, and a list is needed")
 
 
 def _connect(values: dict[str, Any], origin: str) -> Backend:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from quiesce._cells import NO_DEFAULT, Cell, Computed
+from quiesce._access import NO_DEFAULT
+from quiesce._cells import Cell, Computed
 from quiesce._declarations import Declarations
 from quiesce._handles import Subscription
 

@@ -7,6 +7,7 @@ from typing import Final
 
 from quiesce._errors import ConfigError
 from quiesce._footprint import Moved
+from quiesce._provenance import Provenance
 from quiesce._transactions import Restart, Transactions
 from quiesce._values import ROWS
 
@@ -26,6 +27,8 @@ class Requirements:
         self.offered: dict[str, Callable[[], object] | None] = {}
         # Why this runtime can no longer be used, if it cannot.
         self.refusal: str | None = None
+        # What their annotations mean for diagnostics and for children.
+        self.provenance = Provenance()
         self.replica.after_move = self._moved
 
     def open(self) -> None:

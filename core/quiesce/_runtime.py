@@ -8,8 +8,9 @@ from contextlib import AbstractContextManager
 from typing import Any, Self, TypeVar, overload
 
 from quiesce import _diagnostics
+from quiesce._access import NO_DEFAULT
 from quiesce._blocks import TransactionBlock
-from quiesce._cells import NO_DEFAULT, Cell
+from quiesce._cells import Cell
 from quiesce._declarations import MAIN
 from quiesce._errors import InvalidValueError
 from quiesce._host import Host

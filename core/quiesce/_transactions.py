@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from mypy_extensions import mypyc_attr
+
 from quiesce._commits import Committer
 from quiesce._documents import Before, Entry
 from quiesce._errors import ReadOnlyError, StoreError
@@ -17,10 +19,12 @@ from quiesce.scheduler.marking import Marking
 from quiesce.scheduler.node import COMPUTATION, ENDED, Memo, Node, Read
 
 
+@mypyc_attr(native_class=False)
 class Restart(BaseException):
     """Unwinds the open runs and transactions, since something that they read is out of date."""
 
 
+@mypyc_attr(native_class=False)
 class EchoError(ReadOnlyError):
     """An effect that read speculative state tried to write."""
 

@@ -4,25 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import islice, takewhile
-from typing import Any, Final
+from typing import Any
 
-from quiesce._addresses import RESULTS, Address, Path
-from quiesce._codec import HEAD_KEY
+from quiesce._addresses import Address, Path
+from quiesce._censor import Censor
+from quiesce._documents import Document
 from quiesce._engine import Engine
 from quiesce._handles import NodeHandle
 from quiesce._layers import Transaction as Layer
 from quiesce._leases import Lease
-from quiesce._transactions import run_reads
-from quiesce._values import END
+from quiesce._provenance import Met, met
+from quiesce._values import ABSENT, END, child
 from quiesce._writes import amend
 from quiesce.scheduler.node import COMPUTATION, DEEP, STALE, WAITING, Read
-
-_HIDDEN: Final = "..."
-# After a run has read more annotated texts than this, all its keys are hidden.
-_MOST_TEXTS: Final = 200
-
-Met = tuple[str, Path, bool]
 
 
 class Reading:
@@ -50,32 +44,10 @@ class Reading:
     def annotations(self, plugin: str) -> set[Met]:
         """A plugin's data on each head, row or result that the read lay in or over.
 
-        Each comes with the read's path from there on, and with whether the read was deep.
+        Each comes with the read's path from there on, and with its reach: "value", "keys",
+        "presence", or "rows" for a partitioned computation that will read each row by itself.
         """
-        return _met([self._read], plugin)
-
-
-def _met(reads: list[Read], plugin: str) -> set[Met]:
-    found: set[Met] = set()
-    # Reads of a whole document share their notes, which are worth going through only once.
-    wholes: set[int] = set()
-    for read in reads:
-        notes = read.note
-        if notes is None:
-            continue
-        path, deep = read.path, read.depth == DEEP
-        if read.document is None:
-            if plugin in notes:
-                found.add((notes[plugin], path, deep))
-            continue
-        if deep and not path:
-            if id(notes) in wholes:
-                continue
-            wholes.add(id(notes))
-        for key, note in notes.items():
-            if plugin in note:
-                found.add((note[plugin], path if key == HEAD_KEY else path[1:], deep))
-    return found
+        return met([self._read], plugin, set())
 
 
 class Transaction:
@@ -86,6 +58,9 @@ class Transaction:
         self._layer = layer
         self.state: dict[str, Any] = {}
         """Plugins' scratch space, by plugin name."""
+        self._censor: Censor | None = None
+        # How many of its reads the censor has been through.
+        self._censored = 0
 
     @property
     def source_action(self) -> NodeHandle | None:
@@ -106,7 +81,23 @@ class Transaction:
     @property
     def reads(self) -> list[Reading]:
         """What it has read, in order. Each hop of a link is a read."""
-        return [Reading(read) for read in run_reads(self._layer) + self._layer.reads]
+        return [Reading(read) for read in self._reads_from(0)]
+
+    def _reads_from(self, start: int) -> list[Read]:
+        layer, top = self._layer, self._engine.transactions.top
+        node = layer.node
+        found: list[Read] = []
+        if node is not None and not layer.explicit:
+            found = node.reads[start : node.position]
+            start = max(start - node.position, 0)
+        savepoints: list[Layer] = []
+        while top is not None and top is not layer:
+            savepoints.insert(0, top)
+            top = top.parent
+        for each in [layer, *savepoints] if top is layer else [layer]:
+            found += each.reads[start:]
+            start = max(start - len(each.reads), 0)
+        return found
 
     @property
     def last_read(self) -> Reading:
@@ -124,18 +115,30 @@ class Transaction:
         return [] if node is None else [Reading(read) for read in node.triggers or []]
 
     def annotations(self, plugin: str) -> set[Met]:
-        """`Reading.annotations` of all its reads and triggers."""
-        layer = self._layer
-        reads = run_reads(layer) + layer.reads
-        if layer.node is not None and layer.node.triggers:
-            reads += layer.node.triggers
-        return _met(reads, plugin)
+        """`Reading.annotations` of all its reads and triggers, and of its ancestors' reads."""
+        node = self._layer.node
+        found = met(self._reads_from(0), plugin, set())
+        if node is not None:
+            if node.triggers:
+                met(node.triggers, plugin, found)
+            if node.parent is not None or node.part is not None:
+                found |= self._engine.requirements.provenance.inherited(node, plugin)
+        return found
 
-    def show(self, reading: Reading) -> str:
-        """A read's address for a message, without keys taken from annotated values before it."""
-        reads = run_reads(self._layer) + self._layer.reads
-        earlier = takewhile(lambda read: read is not reading._read, reads)
-        return shown([*earlier, reading._read])[-1]
+    def show_last_read(self, *, refused: bool) -> str:
+        """Its address for a message, without keys that may be made from withheld data."""
+        last = self.last_read._read
+        if self._censor is None:
+            self._censor = Censor(self._engine.requirements.provenance, self._layer.node)
+        reads = self._reads_from(self._censored)
+        self._censored += len(reads)
+        for read in reads:
+            if read is not last:
+                self._censor.take(read)
+        text = self._censor.show(last)
+        if not refused:
+            self._censor.take(last)
+        return text
 
     @property
     def writes(self) -> list[Address]:
@@ -155,6 +158,15 @@ class Transaction:
         return [] if extras is None else [Address(each.id, path) for each, path in extras.deleted]
 
     @property
+    def reshaped(self) -> list[Address]:
+        """The dicts and lists above its writes whose keys or length it has changed."""
+        found: dict[Address, None] = {}
+        for document, path in self._layer.written or []:
+            for length in _reshaped(self._layer, document, path) if path else []:
+                found[Address(document.id, path[:length])] = None
+        return list(found)
+
+    @property
     def failed(self) -> bool:
         """Whether it is the run of a computation that has raised."""
         return self._layer.failed
@@ -163,23 +175,20 @@ class Transaction:
         """Annotate the value or the error of the computation that is running."""
         self._layer.note = _amended(self._layer.note, plugin, data)
 
-    def renew_side_writes(self) -> None:
-        """Bring up to date the computations whose side writes it holds.
+    def renew_runs(self) -> None:
+        """Bring up to date the computations that ran within it, if what they left would last.
 
-        They ran before `quiesce_cfc_prepare`, so on writes that had no annotations yet.
+        They ran before `quiesce_cfc_prepare`, so on writes that had no annotations yet. Side
+        writes would commit as they are, and a gate would hold a result.
         """
         extras = self._layer.extras
         if extras is None:
             return
-        settler = self._engine.reads.settler
-        for node in dict.fromkeys(extras.writers):
+        gated = [node for node in extras.memos if node.gating is not None]
+        for node in dict.fromkeys(extras.writers + gated):
             self._engine.transactions.dispatch()
-            if (
-                node.kind is COMPUTATION
-                and node.status in (WAITING, STALE)
-                and settler.wanted(node)
-            ):
-                settler.settle(node, False)
+            if node.kind is COMPUTATION and node.status in (WAITING, STALE) and not node.postponed:
+                self._engine.reads.settler.settle(node, False)
 
     def require(self, lease: Lease) -> None:
         """Commit only if the lease is still held. Otherwise the commit raises `LeaseLostError`."""
@@ -200,48 +209,24 @@ def _only(plugin: str, data: str | None) -> Any:
     return amend(None, plugin, data)
 
 
-def shown(reads: list[Read]) -> list[str]:
-    """Each read's address as text, hiding keys that come from annotated values read before it."""
-    texts: set[str] = set()
-    keys: set[str] = set()
-    addresses: list[str] = []
-
-    def hidden(step: Any) -> bool:
-        text = str(step).casefold()
-        if text in texts or text in keys or len(texts) > _MOST_TEXTS:
-            return True
-        return any(len(part) > 2 and part in text for part in texts)
-
-    for read in reads:
-        name, path = read.address()
-        if texts or keys:
-            start = 1 if name == RESULTS else 0
-            path = (*path[:start], *[_HIDDEN if hidden(step) else step for step in path[start:]])
-            name = _HIDDEN if name != RESULTS and _quotes(name, texts) else name
-        addresses.append(str(Address(name, path)))
-        if read.depth == DEEP and read.note and any(read.note.values()):
-            _gather(read.seen, texts, keys)
-    return addresses
+def _reshaped(layer: Layer, document: Document, path: Path) -> list[int]:
+    """The lengths of those beginnings of a written path that have gained or lost the next step."""
+    row = document.rows.get(path[0])
+    entry, start = (row, 1) if row is not None and row in layer.undo else (document.head, 0)
+    if entry not in layer.undo:
+        return []
+    old, new = layer.undo[entry].value, entry.value
+    lengths = [0] if start and (old is ABSENT) != (new is ABSENT) else []
+    for index in range(start, len(path)):
+        resized = _length(old) != _length(new) and index == len(path) - 1
+        old, new = child(old, path[index]), child(new, path[index])
+        if resized or (old is ABSENT) != (new is ABSENT):
+            lengths.append(index)
+    return lengths
 
 
-def _quotes(name: str, texts: set[str]) -> bool:
-    text = name.casefold()
-    return text in texts or any(
-        len(part) > 2 and part in text for part in islice(texts, _MOST_TEXTS)
-    )
-
-
-def _gather(value: Any, texts: set[str], keys: set[str]) -> None:
-    pending = [value]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict):
-            keys.update(key.casefold() for key in value)
-            pending.extend(value.values())
-        elif isinstance(value, list):
-            pending.extend(value)
-        elif isinstance(value, str | int | float):
-            texts.add(str(value).casefold())
+def _length(value: Any) -> int:
+    return len(value) if isinstance(value, list) else 0
 
 
 def view_of(engine: Engine, layer: Layer) -> Transaction:

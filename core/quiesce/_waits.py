@@ -9,9 +9,10 @@ from collections.abc import Callable
 from threading import get_ident
 from typing import Final, Protocol
 
-from quiesce._clock import EXPECTED, TICK, ManualClock
+from quiesce._clock import TICK, ManualClock
 from quiesce._engine import Engine
 from quiesce._errors import ConfigError, UsageError, WaitTimeoutError
+from quiesce._timers import EXPECTED
 from quiesce.backend import Cursor
 
 # How long, in real time, other threads and processes get before a manual clock jumps to a timeout.

@@ -76,6 +76,9 @@ def fields_of(model: Any, build: Callable[[Any], Schema]) -> list[Field]:
 class OpenRecord(Record):
     """A model with `extra="allow"`, which knows whatever fields it finds."""
 
+    def child(self, key: Any) -> Schema | None:
+        return super().child(key) if key in self._by_key else None
+
     def keep_unknown(self, encoded: Any, stored: Any) -> Any:
         return super().keep_unknown(encoded, {k: v for k, v in stored.items() if k in self._steps})
 

@@ -24,6 +24,22 @@ class Field:
     argument: str | None = None
 
 
+class Stray(Schema):
+    """What lies at or under a key that a record does not know. It can be read, but not written."""
+
+    plain = False
+
+    def __init__(self, key: Any, problem: str) -> None:
+        self._key = key
+        self._problem = problem
+
+    def child(self, key: Any) -> Schema:
+        return self
+
+    def encode(self, value: Any) -> Any:
+        raise Misfit(f"cannot be written: {self._key!r} {self._problem}")
+
+
 class Record(Schema):
     """A dataclass, attrs class or msgspec Struct. A dict of its fields is accepted for one."""
 
@@ -46,7 +62,10 @@ class Record(Schema):
 
     def child(self, key: Any) -> Schema | None:
         field = self._by_key.get(key)
-        return None if field is None else typed(field.schema)
+        if field is not None:
+            return typed(field.schema)
+        # The empty key asks for the type that all rows share, which a record does not have.
+        return None if key == "" or key in self._steps else Stray(key, self._not_a_field())
 
     def key(self, key: Any) -> Any:
         field = self._by_key.get(key)
@@ -112,9 +131,12 @@ class Record(Schema):
             elif key in self._steps:  # the tag
                 encoded[key] = item
             else:
-                names = ", ".join(field.name for field in self._fields)
-                raise Misfit(f"is not a field of {self.name}, which has: {names}", str(key))
+                raise Misfit(self._not_a_field(), str(key))
         return encoded
+
+    def _not_a_field(self) -> str:
+        names = ", ".join(field.name for field in self._fields)
+        return f"is not a field of {self.name}, which has: {names}"
 
     def _decode_fields(self, stored: dict[Any, Any]) -> dict[str, Any]:
         if self._tag and stored.get(self._tag[0], self._tag[1]) != self._tag[1]:

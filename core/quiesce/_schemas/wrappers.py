@@ -5,6 +5,7 @@ from typing import Any
 
 from quiesce._addresses import Address
 from quiesce._errors import InvalidValueError
+from quiesce._schemas.records import Stray
 from quiesce._schemas.scalars import Primitive, Scalar
 from quiesce._schemas.schema import Misfit, Schema, keep
 from quiesce._values import ABSENT
@@ -99,7 +100,10 @@ class OneOf(Schema):
         self.evolves = any(member.evolves for member in members)
 
     def child(self, key: Any) -> Schema | None:
-        children = [each for member in self._containers if (each := member.child(key)) is not None]
+        found = [member.child(key) for member in self._containers]
+        if found and all(type(each) is Stray for each in found):
+            return found[0]
+        children = [each for each in found if each is not None and type(each) is not Stray]
         if len(children) < len(self._containers) and any(each.plain for each in self._containers):
             return None  # a member may hold anything there
         children = list(dict.fromkeys(children))

@@ -6,10 +6,11 @@ from functools import partial
 from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
-from quiesce._clock import EXPECTED, TICK, Timer
+from quiesce._clock import TICK
 from quiesce._engine import Engine
 from quiesce._frozen import FrozenList
 from quiesce._subscriptions import Change
+from quiesce._timers import EXPECTED, Timer
 from quiesce._values import ABSENT, UNLOADED
 from quiesce.events.records import Records
 

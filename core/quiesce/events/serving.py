@@ -9,11 +9,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Final
 
-from quiesce._clock import AWAITED, Timer
 from quiesce._commits import Backoff
 from quiesce._declarations import cells
 from quiesce._errors import LeaseLostError, QuiesceError, StoreError
 from quiesce._leases import Lease
+from quiesce._timers import AWAITED, Timer
 from quiesce._transactions import Restart
 from quiesce.events.backlog import Backlog, Ticket
 from quiesce.events.desk import Desk

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from quiesce._cells import BARE, Cell, Computed, Shape
+from quiesce._access import BARE, Shape
+from quiesce._cells import Cell, Computed
 from quiesce._declarations import MAIN
 from quiesce._errors import ConfigError
 from quiesce._pieces import Piece

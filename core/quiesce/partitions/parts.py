@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Final
 
+from quiesce._access import see, see_at
 from quiesce._addresses import RESULTS, Address, Link
 from quiesce._documents import Document
 from quiesce._errors import InvalidValueError, MissingError
@@ -166,7 +167,7 @@ class Partitions:
                 feeder, rows = document, document.rows
                 self._spoiled = document.failure
             else:
-                rows = source._see(DEEP)
+                rows = see(source, DEEP)
                 if rows is ABSENT:
                     raise MissingError(f"{source.address} is absent. Give it default={{}}.")
                 if type(rows) is not FrozenDict:
@@ -296,7 +297,7 @@ class Partitions:
         part: Part = reader.part
         key, stored = part.key, part.row
         if self.annotated:
-            self.source._see_at((*self.source._path, key), DEEP)
+            see_at(self.source, (*self.source._path, key), DEEP)
         if type(stored) is Failure or stored is ABSENT or self.each is None:
             return stored
         row = stored if self.row_schema is None else self._typed(key, stored)

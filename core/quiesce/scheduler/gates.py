@@ -8,10 +8,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
 
-from quiesce._clock import AWAITED, BACKGROUND, EXPECTED, TICK, Timer, Timers
+from quiesce._clock import TICK
 from quiesce._errors import ConfigError
 from quiesce._frozen import FrozenDict
 from quiesce._gate import Gate
+from quiesce._timers import AWAITED, BACKGROUND, EXPECTED, Timer, Timers
 from quiesce.scheduler.marking import Marking
 from quiesce.scheduler.node import CURRENT, STALE, WAITING, Node
 from quiesce.scheduler.surface import all_reads, is_live, suppliers

@@ -8,13 +8,13 @@ from operator import attrgetter
 from typing import Any, Final
 
 from quiesce._addresses import Link
-from quiesce._clock import BACKGROUND
 from quiesce._commits import Backoff
 from quiesce._errors import StoreError
 from quiesce._observe import observe_notes
 from quiesce._reads import Reads
 from quiesce._speculation import Speculation
 from quiesce._subscriptions import Subscriptions
+from quiesce._timers import BACKGROUND
 from quiesce._transactions import Restart
 from quiesce._values import same
 from quiesce.scheduler.node import CURRENT, STALE, WAITING, Node

@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any, Final
 
+from mypy_extensions import mypyc_attr
+
 from quiesce._errors import CycleError
 from quiesce._observe import observe, observe_notes, view
 from quiesce._values import UNLOADED, descend, same
@@ -27,6 +29,7 @@ _MOST_NESTED_RUNS: Final = 160
 _SPARE_FRAMES: Final = 300
 
 
+@mypyc_attr(native_class=False)
 class TooDeep(BaseException):
     """Unwinds nested runs, which stay on the stack and start again once their input is ready."""
 
@@ -34,6 +37,7 @@ class TooDeep(BaseException):
         self.depth = depth
 
 
+@mypyc_attr(native_class=False)
 class Postpone(BaseException):
     """Unwinds a writer that turned out to read the node that was waiting for it."""
 
@@ -41,6 +45,7 @@ class Postpone(BaseException):
         self.index = index
 
 
+@mypyc_attr(native_class=False)
 class Park(BaseException):
     """Unwinds a handler that read a computation which a gate is holding."""
 
