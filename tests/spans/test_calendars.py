@@ -5,9 +5,9 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
+from tests.spans.notation import publish, recording
 
 from quiesce_plugins.spans import Span
-from tests.spans.notation import publish, recording
 
 NEW_YORK = "America/New_York"
 

@@ -7,10 +7,10 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
+from tests.spans.notation import days, iso, publish
 
 from quiesce_plugins.cli import main
 from quiesce_plugins.spans import Span
-from tests.spans.notation import days, iso, publish
 
 APP = """
 import quiesce

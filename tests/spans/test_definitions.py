@@ -1,9 +1,9 @@
 """Changing a step's definition, and running beside code that has the old one."""
 
 import pytest
+from tests.spans.notation import days, each_day, publish, recording, taken, timeline
 
 from quiesce_plugins.spans import Pipeline
-from tests.spans.notation import days, each_day, publish, recording, taken, timeline
 
 
 @pytest.fixture

@@ -3,10 +3,10 @@
 from datetime import UTC, date, datetime
 
 import pytest
+from tests.spans.notation import day, days, publish, recording, timeline
 
 from quiesce import ConfigError, CycleError, InvalidValueError, QuiesceError, StoreError, UsageError
 from quiesce_plugins.spans import Pipeline, Span
-from tests.spans.notation import day, days, publish, recording, timeline
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 """Jobs that read labelled cells."""
 
 import pytest
+from tests.spans.notation import days, publish, recording, timeline
 
 from quiesce_plugins.cfc import label, labels
-from tests.spans.notation import days, publish, recording, timeline
 
 
 @pytest.fixture

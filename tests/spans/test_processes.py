@@ -13,12 +13,12 @@ from itertools import count
 from random import Random
 
 import pytest
-
-from quiesce_plugins.spans import Pipeline
 from tests.processes.children import Child, ready, release, until
 from tests.spans import plain
 from tests.spans.notation import days, iso, publish, timeline
 from tests.spans.plain import Plan
+
+from quiesce_plugins.spans import Pipeline
 
 SEED = int(os.environ.get("QUIESCE_TEST_SEED", 0))
 KILLS = int(os.environ.get("QUIESCE_TEST_EXAMPLES", 10))

@@ -3,10 +3,10 @@
 import json
 
 import pytest
+from tests.spans.notation import day, days, each_day, iso, publish, recording, taken, timeline
 
 from quiesce.backend import Query
 from quiesce_plugins.spans import Pipeline, pipelines
-from tests.spans.notation import day, days, each_day, iso, publish, recording, taken, timeline
 
 
 def test_a_period_is_due_once_touched_and_again_when_more_arrives(pipe, raw):

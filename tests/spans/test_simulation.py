@@ -12,11 +12,11 @@ from itertools import count
 from random import Random
 
 import pytest
-
-from quiesce_plugins.spans import Pipeline
 from tests.spans import plain
 from tests.spans.plain import Plan
 from tests.spans.simulation import World
+
+from quiesce_plugins.spans import Pipeline
 
 FIRST = int(os.environ.get("QUIESCE_TEST_SEED", 0))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("QUIESCE_TEST_EXAMPLES", 8)))

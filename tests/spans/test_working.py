@@ -4,10 +4,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from tests.spans.notation import day, days, each_day, iso, publish, recording, taken, timeline
 
 import quiesce
 from quiesce_plugins.spans import Pipeline
-from tests.spans.notation import day, days, each_day, iso, publish, recording, taken, timeline
 
 
 def failing_on(bad):

@@ -9,8 +9,8 @@ import typer
 from msgspec.structs import replace
 
 from quiesce import QuiesceError
-from quiesce_contrib.weather_pipeline.readings import Reading, read_csv
-from quiesce_contrib.weather_pipeline.steps import NEW_YORK, Weather
+from quiesce_contrib.weather_pipeline.steps import NEW_YORK, Reading, Weather
+from quiesce_plugins.cli import read_rows
 
 _FEBRUARY = Path(str(files("quiesce_contrib") / "demo" / "weather.csv"))
 _IMPOSSIBLE_WIND = 250
@@ -19,7 +19,7 @@ _IMPOSSIBLE_WIND = 250
 def main(csv: Annotated[Path, typer.Argument(help="Hourly readings.")] = _FEBRUARY) -> None:
     """Keep daily and seven-day weather files current, in the folder ./weather."""
     try:
-        readings = read_csv(csv)
+        readings = list(read_rows(csv, ["origin", "time_hour"], Reading).values())
         from quiesce_contrib.weather_pipeline import app  # opens the store, so after the check
 
         with app.rt:

@@ -5,18 +5,26 @@ hourly/2013-02-12/EWR.json -> daily/2013-02-12.json -> seven_day/2013-02-12.json
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import Annotated
 from zoneinfo import ZoneInfo
 
 import msgspec
 
 from quiesce import Runtime
-from quiesce_contrib.weather_pipeline.readings import Reading
 from quiesce_plugins.spans import Pipeline, Span
 
 NEW_YORK = ZoneInfo("America/New_York")
+
+
+class Reading(msgspec.Struct, frozen=True):
+    origin: Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9]{1,8}\Z")]  # it names a file
+    time_hour: Annotated[datetime, msgspec.Meta(tz=True)]
+    temp: float | None
+    wind_speed: float | None
+    precip: float | None
 
 
 class Summary(msgspec.Struct):
