@@ -16,6 +16,8 @@ _MOST_REMEMBERED: Final = 10_000
 class FlowError(QuiesceError):
     """A node tried to read data whose label its ceiling does not admit."""
 
+    quotes_no_value = True
+
 
 class Ceilings:
     """Registered once a space has a label and a node has a ceiling, since every read pays."""
@@ -31,20 +33,20 @@ class Ceilings:
         ceiling = None if node is None else node.options.get("ceiling")
         if node is None or ceiling is None:
             return
-        reading = transaction.last_read
-        label = joined(reading.annotations(PLUGIN))
+        label = joined(transaction.last_read.annotations(PLUGIN))
         if not label or not (excess := unmet(label, ceiling)):
             return
         self._host.counters["cfc_violations"] += 1
         if not self._enforce and not self._is_news((node.name, address.document, excess)):
             return
+        shown = transaction.show_last_read(refused=self._enforce)
         message = (
-            f"The {node.kind} {node.name!r} may not read {transaction.show(reading)}, which is "
+            f"The {node.kind} {node.name!r} may not read {shown}, which is "
             f"labelled {spell(excess)}: its ceiling is {sorted(ceiling)}. Widen the ceiling, or "
             "read a computation that has declassify=."
         )
         if self._enforce:
-            raise FlowError(message)
+            raise FlowError(message) from None  # an exception being handled may quote a value
         log.warning('%s The read went ahead, since cfc is "observe".', message)
 
     def _is_news(self, violation: tuple[str, str, Label]) -> bool:

@@ -1,15 +1,24 @@
 """The flow: what a transaction writes or returns gets the label of what it read."""
 
-from typing import Final
+from collections import defaultdict
 
 from quiesce import UsageError, current_event, hookimpl
 from quiesce.plugin import Address, Host, NodeHandle, Transaction
 from quiesce_plugins.cfc._ceilings import Ceilings
 from quiesce_plugins.cfc._clauses import PUBLIC, Label, unmet
 from quiesce_plugins.cfc._labelling import split
-from quiesce_plugins.cfc._marks import PLUGIN, Path, joined, rewritten
+from quiesce_plugins.cfc._marks import PLUGIN, Path, joined, joined_keys, of_result, rewritten
 
-_WHOLE: Final[tuple[Path, ...]] = ((),)
+
+class Edit:
+    """What a transaction did within one head or row, as arguments for `rewritten`."""
+
+    __slots__ = ("paths", "reshaped", "shifted")
+
+    def __init__(self) -> None:
+        self.paths: dict[Path, None] = {}
+        self.reshaped: dict[Path, None] = {}
+        self.shifted: dict[Path, None] = {}
 
 
 class Flow:
@@ -35,18 +44,20 @@ class Flow:
     def quiesce_cfc_probe(self, transaction: Transaction) -> bool | None:
         """Work out which annotations must change. None lets other plugins' probes be asked."""
         self._counters["cfc_probes"] += 1
-        label = joined(transaction.annotations(PLUGIN))
+        met = transaction.annotations(PLUGIN)
+        label = joined(met)
         node = transaction.source_action
         result = None
         if node is None:
             label |= self._label_of_task()
-        elif label and node.kind == "computation":
+        elif met and node.kind == "computation":
+            keys = joined_keys(met)
             declassified = node.options.get("declassify")
             if declassified and not transaction.failed:
-                label = unmet(label, declassified)
-            result = rewritten(None, label, _WHOLE)
+                label, keys = unmet(label, declassified), unmet(keys, declassified)
+            result = of_result(label, keys)
         writes = transaction.writes
-        changes = self._changes(writes, transaction.deletes, label) if writes else None
+        changes = self._changes(transaction, writes, label) if writes else None
         if result is None and not changes:
             return None
         transaction.state[PLUGIN] = result, changes
@@ -60,7 +71,7 @@ class Flow:
         if changes:
             for entry, text in changes.items():
                 self._host.annotate(PLUGIN, entry, text)
-            transaction.renew_side_writes()
+            transaction.renew_runs()
 
     def _label_of_task(self) -> Label:
         """A task is handed its payload outside any transaction, so each of its own counts it."""
@@ -70,36 +81,36 @@ class Flow:
             return PUBLIC
         entry = Address(self._host.events.document(event.stream), (event.id,))
         text = self._host.annotation(PLUGIN, entry)
-        return PUBLIC if text is None else joined([(text, (), True)])
+        return PUBLIC if text is None else joined([(text, (), "value")])
 
     def _changes(
-        self, writes: list[Address], deletes: list[Address], label: Label
+        self, transaction: Transaction, writes: list[Address], label: Label
     ) -> dict[Address, str | None]:
         """The entries whose annotations these writes change, with the new ones."""
         host = self._host
-        written: dict[Address, list[Path]] = {}
-        for document, path in dict.fromkeys(writes):
+        edits: defaultdict[Address, Edit] = defaultdict(Edit)
+        for document, path in writes:
             entry, inner = split(document, path)
-            written.setdefault(entry, []).append(inner)
-        # The head's label stands for every row of a document that was replaced.
+            edits[entry].paths[inner] = None
+        for document, path in transaction.reshaped if label else []:
+            entry, inner = split(document, path)
+            edits[entry].reshaped[inner] = None
+        for document, path in transaction.deletes:
+            if path and type(path[-1]) is int:
+                entry, inner = split(document, path[:-1])
+                edits[entry].shifted[inner] = None
+                edits[Address(document)].shifted[path[:-1]] = None  # its patterns reach into rows
         replaced = {document for document, path in writes if not path}
         for document in replaced:
             for key in host.annotated_keys(PLUGIN, document):
-                written[Address(document, (key,))] = [()]
-        shifted: dict[Address, dict[Path, None]] = {}
-        for document, path in deletes:
-            if path and type(path[-1]) is int:
-                entry, inner = split(document, path[:-1])
-                shifted.setdefault(entry, {})[inner] = None
-                if entry.path:  # the head's patterns reach into rows
-                    shifted.setdefault(Address(document), {})[path[:-1]] = None
-                    written.setdefault(Address(document), [])
+                edits[Address(document, (key,))].paths[()] = None
         changes: dict[Address, str | None] = {}
-        for entry, paths in written.items():
+        for entry, edit in edits.items():
+            # The head's label stands for every row of a document that was replaced.
             own = PUBLIC if entry.path and entry.document in replaced else label
             old = host.annotation(PLUGIN, entry)
             if old is not None or own:
-                new = rewritten(old, own, tuple(paths), tuple(shifted.get(entry, ())))
+                new = rewritten(old, own, (*edit.paths,), (*edit.reshaped,), (*edit.shifted,))
                 if new != old:
                     changes[entry] = new
         return changes

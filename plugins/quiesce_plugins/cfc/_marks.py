@@ -3,6 +3,9 @@
 An annotation is JSON, the same text for the same marks. Each is a path and its clauses:
 
     {"declared": [[[null, "email"], [["pii"]]]], "derived": [[["total"], [["hr", "legal"]]]]}
+
+A third kind, "keys", is the label of the transactions that added or removed keys at a path. It
+binds only a read of those keys: a read of the value meets the marks of the writes themselves.
 """
 
 from __future__ import annotations
@@ -20,6 +23,7 @@ PLUGIN: Final = "cfc"
 
 Step = str | int | None
 Path = tuple[Step, ...]
+Met = tuple[str, Path, str]
 
 ANY_STEP: Final = None
 """In a mark's path: every key and every position."""
@@ -32,16 +36,18 @@ _CACHED: Final = 4096
 class _Stored(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     declared: list[tuple[Path, list[list[str]]]] = []
     derived: list[tuple[Path, list[list[str]]]] = []
+    keys: list[tuple[Path, list[list[str]]]] = []
 
 
 class Marks:
     """A tree of paths. Each place is the marks at and under it."""
 
-    __slots__ = ("children", "declared", "derived")
+    __slots__ = ("children", "declared", "derived", "keys")
 
     def __init__(self) -> None:
         self.declared = PUBLIC
         self.derived = PUBLIC
+        self.keys = PUBLIC
         self.children: dict[Step, Marks] = {}
 
     @classmethod
@@ -50,9 +56,11 @@ class Marks:
         try:
             stored = _Stored() if text is None else msgspec.json.decode(text, type=_Stored)
             for path, clauses in stored.declared:
-                marks.declare(path, frozenset(any_of(*tags) for tags in clauses))
+                marks.declare(path, _unlisted(clauses))
             for path, clauses in stored.derived:
-                marks._at(path).derived = frozenset(any_of(*tags) for tags in clauses)
+                marks._at(path).derived = _unlisted(clauses)
+            for path, clauses in stored.keys:
+                marks.reshape(path, _unlisted(clauses))
         except (msgspec.MsgspecError, ValueError) as error:
             raise StoreError(f"A stored label is damaged, or of a later format: {error}") from None
         return marks
@@ -64,7 +72,9 @@ class Marks:
                 stored.declared.append((path, _listed(place.declared)))
             if place.derived:
                 stored.derived.append((path, _listed(place.derived)))
-        return msgspec.json.encode(stored).decode() if stored.declared or stored.derived else None
+            if place.keys:
+                stored.keys.append((path, _listed(place.keys)))
+        return None if stored == _Stored() else msgspec.json.encode(stored).decode()
 
     def _walk(self, path: Path) -> Iterable[tuple[Path, Marks]]:
         yield path, self
@@ -95,15 +105,17 @@ class Marks:
 
     # Reading
 
-    def label(self, path: Path, deep: bool) -> Label:
-        """The labels at and above a path and, for a deep read, under it."""
+    def label(self, path: Path, reach: str) -> Label:
+        """The labels at and above a path and, for a read of the value, under it."""
         found: set[Any] = {*self.declared, *self.derived}
         places = [self]
         for step in path:
             places = [child for place in places for child in place._matching(step)]
             for place in places:
                 found.update(place.declared, place.derived)
-        while deep and places:
+        if reach == "keys":
+            found.update(*[place.keys for place in places])
+        while reach == "value" and places:
             place = places.pop()
             found.update(place.declared, place.derived)
             places += place.children.values()
@@ -114,6 +126,9 @@ class Marks:
     def declare(self, path: Path, label: Label) -> None:
         self._at(path).declared |= label
 
+    def reshape(self, path: Path, label: Label) -> None:
+        self._at(path).keys |= label
+
     def overwrite(self, path: Path, label: Label) -> None:
         """Replace the derived labels at and under a path, or add to them if it is not exact."""
         place = self._at(path)
@@ -121,7 +136,7 @@ class Marks:
             place.derived |= label
             return
         for _, inner in place._walk(()):
-            inner.derived = PUBLIC
+            inner.derived = inner.keys = PUBLIC
         place.derived = label
 
     def shift(self, path: Path) -> None:
@@ -135,13 +150,18 @@ class Marks:
                     target = place._at(inner)
                     target.declared |= marks.declared
                     target.derived |= marks.derived
+                    target.keys |= marks.keys
 
 
 def _listed(label: Label) -> list[list[str]]:
     return sorted(sorted(tags_of(clause)) for clause in label)
 
 
-def joined(met: Iterable[tuple[str, Path, bool]]) -> Label:
+def _unlisted(clauses: list[list[str]]) -> Label:
+    return frozenset(any_of(*tags) for tags in clauses)
+
+
+def joined(met: Iterable[Met]) -> Label:
     """The label of some reads, from the annotations that they met."""
     label = PUBLIC
     for each in met:
@@ -151,25 +171,50 @@ def joined(met: Iterable[tuple[str, Path, bool]]) -> Label:
     return label
 
 
+def joined_keys(met: Iterable[Met]) -> Label:
+    """The label of the keys that a partitioned computation takes over from its source."""
+    return joined([(text, path, "keys") for text, path, reach in met if reach == "rows"])
+
+
+def is_labelled(met: Met) -> bool:
+    return bool(_label(met) or joined_keys([met]))
+
+
 @lru_cache(_CACHED)
-def _label(met: tuple[str, Path, bool]) -> Label:
-    text, path, deep = met
-    return _parsed(text).label(path, deep)
+def _label(met: Met) -> Label:
+    text, path, reach = met
+    return _parsed(text).label(path, reach)
 
 
 _parsed: Final = lru_cache(_CACHED)(Marks.parse)
 
 
 @lru_cache(_CACHED)
+def of_result(label: Label, keys: Label) -> str | None:
+    marks = Marks()
+    marks.derived, marks.keys = label, keys - label
+    return marks.text()
+
+
+@lru_cache(_CACHED)
 def rewritten(
-    text: str | None, label: Label, paths: tuple[Path, ...], shifted: tuple[Path, ...] = ()
+    text: str | None,
+    label: Label,
+    paths: tuple[Path, ...],
+    reshaped: tuple[Path, ...],
+    shifted: tuple[Path, ...],
 ) -> str | None:
-    """An annotation after writes with one label, and deletions from the `shifted` lists."""
+    """An annotation after writes with one label.
+
+    They added or removed keys at the `reshaped` paths, and items of the `shifted` lists.
+    """
     marks = Marks.parse(text)
     for path in shifted:
         marks.shift(path)
     for path in paths:
         marks.overwrite(path, label)
+    for path in reshaped:
+        marks.reshape(path, label)
     for path in shifted:  # again, since a deletion may have come after a write
         marks.shift(path)
     return marks.text()

@@ -7,7 +7,7 @@ from quiesce import ConfigError, InvalidValueError, Runtime, hookimpl
 from quiesce.plugin import NodeHandle
 from quiesce_plugins.cfc._clauses import AnyOf, check_tag
 from quiesce_plugins.cfc._flow import Flow
-from quiesce_plugins.cfc._marks import PLUGIN
+from quiesce_plugins.cfc._marks import PLUGIN, is_labelled
 
 
 @hookimpl
@@ -27,7 +27,13 @@ def quiesce_opened(runtime: Runtime) -> None:
     if mode not in ("enforce", "observe", "off"):
         raise ConfigError(f'The setting cfc is "enforce", "observe" or "off", not {mode!r}.')
     host.counters.update(cfc_probes=0, cfc_violations=0)
-    host.when_required(PLUGIN, tuple if mode == "off" else Flow(host).start)
+
+    def start() -> None:
+        host.withhold(PLUGIN, is_labelled)
+        if mode != "off":
+            Flow(host).start()
+
+    host.when_required(PLUGIN, start)
     if mode != "enforce":
         # Its results lack their labels, or rest on reads that a ceiling would have refused.
         host.set_results_apart(f"cfc={mode}")
