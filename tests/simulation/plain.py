@@ -35,6 +35,7 @@ def derive(data):
         "report": [len(orders), sum(totals.values())],
         "mailing": [data["emails"][who] for who in sorted(groups)],
         "audience": len(groups),
+        "scarce": [sku for sku in SKUS if data["stock"][sku] < 4],
     }
 
 

@@ -35,6 +35,7 @@ class Process:
         # What each effect saw last, and the earliest state that the next may see.
         self.seen = {}
         self.position = 0
+        self.notices = set()
 
     def start(self):
         world, random = self.world, self.world.random
@@ -48,7 +49,9 @@ class Process:
         self.shop = shop = Shop(rt)
         rt.on_outcome(lambda intent: self.heard.append(intent.id))
         rt.computed(lambda: shop.read("report"), name="published", publish=self.role == "server")
-        self.watched = random.sample(sorted(shop.derived), random.choice([0, 1, 3, 10]))
+        self.watched = random.sample(
+            sorted(shop.derived), random.choice([0, 1, 3, len(shop.derived)])
+        )
         rt.effect(self._watch, name="watch")
         self.slow = random.choice(sorted(shop.derived))
         gate = {random.choice(["debounce", "throttle"]): 0.05}
@@ -76,6 +79,8 @@ class Process:
         states = [state.data for state in self.audit.history]
         if self.role == "client":
             self.world.happened["an echo"] += data not in states
+            assert self.notices <= data["outbox"].keys(), "an echo that will commit was reverted"
+            self.notices = set(data["outbox"])
         else:
             assert data in states[self.position :], "this state is past, or never was"
             self.position = states.index(data, self.position)

@@ -1,6 +1,6 @@
 """The shop as an application. `plain.Shop` has a method for each of its operations."""
 
-from tests.simulation.plain import CREDIT, DELIVERY, OPENING
+from tests.simulation.plain import CREDIT, DELIVERY, OPENING, SKUS
 
 from quiesce import Drop
 from quiesce_plugins import keyed
@@ -69,7 +69,7 @@ class Shop:
 
 
 def _computations(rt, cells):
-    orders, prices, emails = cells["orders"], cells["prices"], cells["emails"]
+    orders, prices, emails, stock = (cells[n] for n in ("orders", "prices", "emails", "stock"))
     totals = keyed.map(orders, lambda o: o["qty"] * prices[o["sku"]].get(), name="totals")
     groups = keyed.group_by(orders, lambda order: order["customer"], name="groups")
     revenue = keyed.sum(totals, name="revenue")
@@ -77,7 +77,14 @@ def _computations(rt, cells):
     mailing = rt.computed(
         lambda: [emails[who].get() for who in sorted(groups.keys())], name="mailing"
     )
+    scarce = rt.cell("scarce")
+
+    @rt.computed(writes=[scarce])
+    def list_scarce():
+        scarce.set([sku for sku in SKUS if stock[sku].get() < 4])
+
     return {
+        "scarce": scarce,
         "totals": totals,
         "large": keyed.filter(totals, lambda total: total > 8, name="large"),
         "groups": groups,

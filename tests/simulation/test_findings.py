@@ -59,3 +59,24 @@ def test_no_effect_sees_a_commit_without_those_before_it(open_runtime, url, trou
     backend.broken = set()
     ours.idle()
     assert seen == [(0, 0), (1, 1)]
+
+
+def test_nor_does_one_that_is_running_when_its_input_commits_a_side_write(open_runtime, url):
+    backend = Scripted(url)
+    ours, theirs = open_runtime(backend), open_runtime(url)
+    first, second = ours.cell("first", default=0), ours.cell("second", default=0)
+    assert first.get() == 0
+
+    def overrun_the_log():
+        for number in range(10):
+            theirs.cell("other").set(number)
+
+    @ours.computed(writes=[second])
+    def writer():
+        second.set(1)
+        theirs.cell("first").set(1)
+        backend.after_commit = overrun_the_log
+
+    seen = []
+    ours.effect(lambda: seen.append((second.get(), first.get())))
+    assert seen == [(1, 1)]

@@ -6,7 +6,6 @@ QUIESCE_TEST_EXAMPLES sets how many seeds are run, and QUIESCE_TEST_SEED the fir
 import os
 import random
 import time
-from collections import Counter
 from contextlib import closing
 
 import pytest
