@@ -23,6 +23,7 @@ def test_sigterm_finishes_the_commit_and_frees_the_lease(rt, cli, launch, write_
     held = rt.stream("count").send(True)
     assert server.stdout.readline() == "handling\n"
     server.terminate()
+    assert server.stderr.readline().startswith("Stopping")
     assert server.communicate("\n", timeout=60) == ("", "")
     assert server.returncode == 0
     assert held.status == "consequenced" and rt.cell("count").get() == 2
@@ -32,9 +33,11 @@ def test_sigterm_finishes_the_commit_and_frees_the_lease(rt, cli, launch, write_
 
 def test_a_second_signal_interrupts_a_handler_that_hangs(rt, launch, write_app):
     server = launch("run", write_app(SLOW))
+    assert server.stderr.readline().startswith("Running")
     held = rt.stream("count").send(True)
     assert server.stdout.readline() == "handling\n"
     server.send_signal(signal.SIGINT)
+    assert server.stderr.readline().startswith("Stopping")
     server.terminate()
     assert server.wait(60) == 130
     assert "Traceback" not in server.stderr.read()

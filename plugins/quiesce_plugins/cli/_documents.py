@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Final
 
 import typer
 
 import quiesce
 from quiesce import Cell, MissingError, Runtime, StoreError
-from quiesce.plugin import ABSENT, RESULTS
+from quiesce.plugin import RESULTS
 from quiesce_plugins.cli._json import from_json, parse_argument, to_json
 from quiesce_plugins.cli._options import JsonOption, SpaceOption, StoreOption
 from quiesce_plugins.cli._output import print_json, print_table
 from quiesce_plugins.cli._run import drive
 from quiesce_plugins.cli._snapshot import pages
 from quiesce_plugins.cli._stores import describe, open_existing
+
+_NOTHING: Final = object()
 
 AddressArgument = Annotated[
     list[str], typer.Argument(metavar="ADDRESS", help="A document id, then keys.")
@@ -33,8 +35,8 @@ def get(
 ) -> None:
     """Print a value as JSON."""
     with open_existing(store, space) as runtime:
-        value = _look_up(runtime, address, result).get(ABSENT)
-        if value is ABSENT:
+        value = _look_up(runtime, address, result).get(_NOTHING)
+        if value is _NOTHING:
             raise _absent(runtime, address, result)
     print_json(to_json(value), one_line=as_json)
 
@@ -72,9 +74,9 @@ def watch(
 
     def show() -> None:
         cell = _look_up(runtime, address, result)
-        value = cell.get(ABSENT)
+        value = cell.get(_NOTHING)
         try:
-            if value is ABSENT:
+            if value is _NOTHING:
                 typer.echo(f"{cell.address} is absent.", err=True)
             else:
                 print_json(to_json(value), one_line=True)

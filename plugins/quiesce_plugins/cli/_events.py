@@ -42,6 +42,8 @@ def send(
     value = parse_argument(payload)
     if math.isnan(timeout):
         raise typer.BadParameter("--timeout takes a number of seconds.")
+    if id == "":  # as from a shell variable that is not set: every later send would be ignored
+        raise typer.BadParameter("--id is empty. Give one, or leave the option out.")
     with quiesce.open(store, space=space) as runtime:
         intent = runtime.stream(stream).send(from_json(value, runtime), id, delay, ttl)
         if not wait:

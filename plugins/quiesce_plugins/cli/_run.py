@@ -1,9 +1,11 @@
 """`quiesce run`, and driving a runtime until a signal comes."""
 
+import itertools
 import logging
 import signal
 import threading
 from collections.abc import Callable
+from functools import partial
 
 import typer
 
@@ -18,16 +20,31 @@ def run(app: AppArgument, store: StoreOption = None, space: SpaceOption = None) 
     with import_app(app, store, space) as runtime:
         # This does nothing if the application has set up logging itself.
         logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-        drive(runtime, lambda: typer.echo(f"Running {app} on {describe(runtime)}.", err=True))
+        say = partial(typer.echo, err=True)
+        drive(
+            runtime,
+            ready=partial(say, f"Running {app} on {describe(runtime)}."),
+            closing=partial(say, "Stopping after the current run. Interrupt again to abandon it."),
+        )
 
 
-def drive(runtime: Runtime, ready: Callable[[], object]) -> None:
+def drive(
+    runtime: Runtime, ready: Callable[[], object], closing: Callable[[], object] = tuple
+) -> None:
     """The first SIGINT or SIGTERM closes the runtime in good order. A second one interrupts."""
+
+    def close() -> None:
+        try:
+            closing()
+        finally:
+            runtime.close()
+
     # A handler interrupts this thread anywhere, even inside a commit, so it closes from another.
-    closer = threading.Thread(target=runtime.close, name="quiesce-close", daemon=True)
+    closer = threading.Thread(target=close, name="quiesce-close", daemon=True)
+    signals = itertools.count()
 
     def on_signal(*_: object) -> None:
-        if closer.ident is not None:
+        if next(signals):  # in one step, since this handler too may be interrupted
             raise KeyboardInterrupt
         closer.start()
 
