@@ -297,27 +297,59 @@ def test_what_cannot_be_fingerprinted_always_reruns_and_the_graph_says_why(start
     assert "version=" in starts[0][name]["resume"]
 
 
-@pytest.mark.parametrize(
-    ("variable", "setup"),
-    [("rate", ""), ("rates['a']", "rates = {}"), ("config.rate", "config = argparse.Namespace()")],
-)
-def test_a_global_that_changes_between_first_demands_counts_as_it_was_for_each(
-    open_runtime, variable, setup
-):
+CHANGED_BETWEEN_DEMANDS = {
+    "variable": ("rate", ""),
+    "item": ("rates['a']", "rates = {}"),
+    "new_item": ("rates[name]", "rates = {}"),
+    "new_item_of_many": ("rates[name]", "rates = dict.fromkeys(range(1000))"),
+    "nested_item": ("rates['a'][0]", "rates = {'a': [0]}"),
+    "default_dict": ("rates['a']", "rates = collections.defaultdict(int)"),
+    "attribute": ("config.rate", "config = argparse.Namespace()"),
+    "class_attribute": ("Config.rate", "class Config: rate = 0"),
+    "slot": ("config.rate", "config = type('Config', (), {'__slots__': ['rate']})()"),
+}
+
+
+@pytest.mark.parametrize("scope", ["if True", "def main()"], ids=["global", "local"])
+@pytest.mark.parametrize("case", CHANGED_BETWEEN_DEMANDS)
+def test_what_changes_between_first_demands_counts_as_it_was_for_each(open_runtime, case, scope):
+    variable, setup = CHANGED_BETWEEN_DEMANDS[case]
     script = f"""
-import argparse
-{setup}
-def helper(): return {variable}
-found = []
-for name, {variable} in zip("ab", given):
-    found.append(rt.computed(lambda: helper(), name=name).get())
+import argparse, collections
+def main(): pass
+{scope}:
+    {setup}
+    def helper(name): return {variable}
+    for name, {variable} in zip("ab", given):
+        found.append(rt.computed(lambda name=name: helper(name), name=name).get())
+main()
 """
     for given in ([1, 2], [1, 3]):
+        found = []
         with open_runtime() as rt:
-            scope = {"__name__": "application", "rt": rt, "given": given}
-            exec(script, scope)
-            assert scope["found"] == given
+            exec(script, {"__name__": "application", "rt": rt, "given": given, "found": found})
+        assert found == given
     assert rt.stats()["runs"] == 1
+
+
+@pytest.mark.parametrize(("kind", "add"), [(list, list.append), (set, set.add)])
+def test_a_large_container_that_keeps_changing_is_given_up_on(rt, kind, add):
+    log = kind(range(1000))
+    for number in range(30):
+        add(log, 1000 + number)
+        assert rt.computed(lambda: len(log), name=str(number)).get() == 1001 + number
+    first, *_, last = [node["resume"] for node in rt.graph()]
+    assert first == "yes"
+    assert f"a {kind.__name__} that keeps changing (through 'log')" in last
+
+
+@pytest.mark.parametrize("kind", [list, set, dict.fromkeys])
+def test_a_large_container_is_not_blamed_for_other_changes(rt, kind):
+    table, settings = kind(range(1000)), {}
+    for number in range(30):
+        settings["number"] = number
+        rt.computed(lambda: len(table) + settings["number"], name=str(number)).get()
+    assert {node["resume"] for node in rt.graph()} == {"yes"}
 
 
 def test_a_long_chain_of_captured_objects_needs_no_recursion(open_runtime):

@@ -5,14 +5,14 @@ from itertools import count
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
-
-import quiesce
-from quiesce.testing import ManualClock
 from tests.model import programs
 from tests.model.checker import check_invariants
 from tests.model.process import Process, World
 from tests.model.programs import FAILED, NAMES, WRITERS, drawn
 from tests.model.reference import outcome, written
+
+import quiesce
+from quiesce.testing import ManualClock
 
 # Mostly the first process, so that the second falls behind.
 WHO = st.sampled_from([0, 0, 0, 1])

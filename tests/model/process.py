@@ -3,9 +3,10 @@
 import weakref
 from functools import partial
 
-import quiesce
 from tests.model.programs import FAILED, NAMES, SCALAR, WRITERS, Code, Link, evaluate
 from tests.model.reference import Evaluation, outcome
+
+import quiesce
 
 
 class World:
@@ -15,6 +16,7 @@ class World:
         self.open_runtime = open_runtime
         self.clock = clock
         self.data = {}
+        self.processes = []
         # Runs cannot raise these: the engine would take them for the node's own failure.
         self.problems = []
         # True from when every gate has opened until the next change.
@@ -26,6 +28,7 @@ class World:
 class Process:
     def __init__(self, world, side):
         self.world = world
+        world.processes.append(self)
         # Each process has its own document of side writes, since their code differs.
         self.side = side
         self.rt = None
@@ -40,10 +43,13 @@ class Process:
         self.results = {}
         self.ran_at = {}
         self.runs = []
+        # The nodes that have not run since it started, so that their results are the store's.
+        self.inherited = set()
 
     def start(self, program):
         self.rt = self.world.open_runtime()
         self.program = dict(program)
+        self.inherited = set(NAMES)
         for name in NAMES:
             self.declare(name, program[name])
         effects, self.effects = self.effects, {}
@@ -165,6 +171,10 @@ class Process:
 
     def _finish(self, run, result):
         self.runs.append(run.name)
+        self.inherited.discard(run.name)
+        for other in self.world.processes:
+            if run.name in other.inherited:  # this run may replace what it would have loaded
+                other.traces.pop(run.name, None)
         # Each failure is a new one, so whether it has changed cannot be told from here.
         if self.traces.get(run.name) == run.trace and not run.failed and not self.world.racing:
             self.world.problems.append(f"{run.name} ran again, and read the same: {run.trace}")

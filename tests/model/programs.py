@@ -97,8 +97,13 @@ def expression(pick, level, depth, children):
     form = pick(["read", "read", "read", "if", *_OPERANDS, "child"]) if depth else "read"
     if form == "read":
         return demand(pick, level)
+    if form == "child":
+        form = pick(children)
+    if form == "unread child":
+        # It goes dormant and its effects would not, which no evaluation from scratch can follow.
+        children = ("child", "unread child")
     operands = [expression(pick, level, depth - 1, children) for _ in range(_OPERANDS.get(form, 1))]
-    return pick(children) if form == "child" else form, *operands
+    return form, *operands
 
 
 def computation(pick, name, gates):

@@ -32,7 +32,7 @@ class Evaluation:
     def __init__(self, data, program):
         self.data = data
         self.program = program
-        # The nodes that were read, and those that may run besides: unread children and their inputs.
+        # The nodes that were read, and those with any unread children and their inputs.
         self.read_nodes = set()
         self.may_run = set()
         # The links that the last outermost read followed.

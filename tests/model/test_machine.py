@@ -5,7 +5,6 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.stateful import run_state_machine_as_test
-
 from tests.model.machine import Machine
 
 EXAMPLES = os.environ.get("QUIESCE_TEST_EXAMPLES")

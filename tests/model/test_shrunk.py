@@ -18,3 +18,19 @@ def test_a_writer_that_ran_twice_in_an_aborted_transaction_still_follows_its_inp
     assert copy.pull() == 0
     source.set(3)
     assert copy.pull() == 3
+
+
+def test_a_child_that_was_declared_in_an_aborted_transaction_ends_with_it(rt):
+    wanted = rt.cell("wanted", default=False)
+
+    @rt.computed
+    def parent():
+        return wanted.get() and rt.computed(lambda: 1, name="child").get()
+
+    assert parent.get() is False
+    with suppress(ZeroDivisionError), rt.transaction():
+        wanted.set(True)
+        assert parent.get() == 1
+        raise ZeroDivisionError
+    assert parent.get() is False
+    assert [node["name"] for node in rt.graph()] == ["parent"]

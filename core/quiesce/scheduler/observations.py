@@ -23,7 +23,7 @@ class Observed(Struct, array_like=True, omit_defaults=True, gc=False):
     whole: bytes = b""
 
 
-class Observation(Struct, array_like=True, omit_defaults=True):
+class Observation(Struct, array_like=True, omit_defaults=True, gc=False):
     fingerprint: bytes
     # Its reads of stored data were current as of this commit. 0 if that is not known.
     sequence: int
@@ -57,34 +57,28 @@ def unpack(data: bytes | None) -> Observation | None:
         return None
 
 
-class Digested:
+class Digested(Struct, gc=False):
     """What a resumed node saw, in place of the value."""
 
-    __slots__ = ("observed", "reloads", "sequence")
-
-    def __init__(self, observed: Observed, sequence: int, reloads: int) -> None:
-        self.observed = observed
-        self.sequence = sequence
-        # After a reload, the store may have used that sequence number for another commit.
-        self.reloads = reloads
+    observed: Observed
+    sequence: int
+    # After a reload, the store may have used that sequence number for another commit.
+    reloads: int
 
 
-class Stored:
+class Stored(Struct, gc=False):
     """How a named computation stands to its rows in the store."""
 
-    __slots__ = ("digest", "fingerprint", "ran_at", "resumed", "tentative", "trusted", "version")
-
-    def __init__(self, fingerprint: bytes | str) -> None:
-        # Or the reason why it has none.
-        self.fingerprint = fingerprint
-        self.resumed = False
-        # Of its present result, once that is needed.
-        self.digest: bytes | None = None
-        # Of its observation, when this process last read or wrote that.
-        self.version = 0
-        # The last commit that it had seen when it last ran.
-        self.ran_at = 0
-        # Whether it last ran on writes that had not committed.
-        self.tentative = False
-        # False once the stored result has been found not to match its observation.
-        self.trusted = True
+    # Or the reason why it has none.
+    fingerprint: bytes | str
+    resumed: bool = False
+    # Of its present result, once that is needed.
+    digest: bytes | None = None
+    # Of its observation, when this process last read or wrote that.
+    version: int = 0
+    # The last commit that it had seen when it last ran.
+    ran_at: int = 0
+    # Whether it last ran on writes that had not committed.
+    tentative: bool = False
+    # False once the stored result has been found not to match its observation.
+    trusted: bool = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from hashlib import blake2b
 from typing import Any, Final
@@ -17,6 +18,7 @@ from quiesce.backend import Query
 from quiesce.scheduler.fingerprint import Fingerprints
 from quiesce.scheduler.node import COMPUTATION, DEEP, PRESENCE, SHAPE, Node, Read
 from quiesce.scheduler.observations import (
+    VOID,
     Digested,
     Observation,
     Observed,
@@ -25,6 +27,8 @@ from quiesce.scheduler.observations import (
     unpack,
 )
 from quiesce.scheduler.registry import Registry
+
+log: Final = logging.getLogger("quiesce")
 
 # Nodes first demanded within this time of each other share the description of their helpers.
 _DESCRIPTION_SECONDS: Final = 1.0
@@ -106,14 +110,14 @@ class Resume:
         if now - self._described_at > _DESCRIPTION_SECONDS:
             self.fingerprints.forget()
             self._described_at = now
+        if not (node.options or node.regions or node.partitions or self.variant):
+            return self.fingerprints.of(node.fn, node.version)
         fingerprint = b""
         for code in [node.fn] if node.partitions is None else node.partitions.code:
             part = self.fingerprints.of(code, node.version)
             if isinstance(part, str):
                 return part
             fingerprint += part
-        if not (node.options or node.regions or node.partitions or self.variant):
-            return fingerprint
         regions = [(document.id, path) for document, path in node.regions or []]
         declared = repr((sorted(node.options.items()), regions, self.variant))
         return blake2b(fingerprint + declared.encode(errors="replace"), digest_size=16).digest()
@@ -134,13 +138,26 @@ class Resume:
 
     def _load(self, piece: str, keys: list[str] | None) -> Found:
         loaded = self.replica.load_raw([Query(document_of(piece), keys)])[0]
-        return {key[1:]: (version, unpack(data)) for key, (version, data) in loaded.entries.items()}
+        found: Found = {}
+        for key, (version, data) in loaded.entries.items():
+            observation = unpack(data)
+            found[key[1:]] = version, observation
+            # What is loaded by name was in the piece's query too, and is reported once.
+            if observation is None and keys is None and not (data or b"").startswith(VOID):
+                log.warning(
+                    "The stored observation of %r is damaged or of an unknown format, "
+                    "so that computation will run again.",
+                    key[1:],
+                )
+        return found
 
     def load_versions(self, reads: list[Observed]) -> None:
         wanted: dict[str, set[str]] = {}
         for read in reads:
             if read.document is not None:
-                keys = wanted.setdefault(read.document, {HEAD_KEY})
+                keys = wanted.get(read.document)
+                if keys is None:
+                    keys = wanted[read.document] = {HEAD_KEY}
                 if read.path and isinstance(read.path[0], str):
                     keys.add("/" + read.path[0])
         if wanted:
@@ -258,8 +275,20 @@ class Resume:
                 node.value = value
                 node.note = note
                 return True
-        stored.trusted = False
+        self.distrust(node)
         return False
+
+    def distrust(self, node: Node) -> None:
+        """A resumed node's stored result is not the one that its observation spoke of."""
+        stored: Stored = node.stored
+        if stored.trusted:
+            stored.trusted = False
+            rows = self._load(node.piece, ["/" + node.name])
+            if node.name in rows and rows[node.name][0] == stored.version:  # so not just replaced
+                log.warning(
+                    "The stored result of %r is damaged or missing, so it will be computed again.",
+                    node.name,
+                )
 
     # Keeping track of what needs saving
 

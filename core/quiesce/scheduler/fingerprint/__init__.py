@@ -13,9 +13,9 @@ from types import FunctionType
 from typing import Any
 
 from quiesce.scheduler.fingerprint.describe import Describer
-from quiesce.scheduler.fingerprint.digest import Digests
+from quiesce.scheduler.fingerprint.digest import Digests, OutdatedError
 from quiesce.scheduler.fingerprint.origins import home_of
-from quiesce.scheduler.fingerprint.spell import Snapshots, spell
+from quiesce.scheduler.fingerprint.spell import Parts, Snapshots, spell
 
 __all__ = ["Fingerprints"]
 
@@ -32,28 +32,36 @@ class Fingerprints:
         """A 16-byte digest, or the reason why there is none."""
         home = home_of(fn)
         graph = self._graphs.get(home)
-        if graph is None or not graph[0].bindings.hold():
-            describer = Describer(home, self._snapshots)
-            graph = self._graphs[home] = describer, Digests(describer.describe)
-        describer, digests = graph
-
-        # The function itself is left out of the graph: there may be a million like it.
-        values = describer.function(fn) if type(fn) is FunctionType else ["self", fn]
-        text = [_engine()]
-        parts: dict[int, tuple[int, Any]] = {}
-        spell(values, text, parts)
-        if version is not None:
-            spell(("version", version), text, parts)
-        for _, part in parts.values():
-            digest, opaque = digests.of(part)
-            if opaque is not None and (version is None or part is version):
-                return opaque.named(values, part).reason()
-            text.append(digest)
-        return blake2b(b"".join(text), digest_size=16).digest()
+        if graph is not None:
+            try:
+                return _fingerprint(fn, version, graph[0], graph[1], True)
+            except OutdatedError:
+                pass
+        describer = Describer(home, self._snapshots)
+        digests = Digests(describer.describe)
+        self._graphs[home] = describer, digests
+        return _fingerprint(fn, version, describer, digests, False)
 
     def forget(self) -> None:
         """Look at globals and helpers afresh from now on, since the program may change them."""
         self._graphs.clear()
+
+
+def _fingerprint(
+    fn: Any, version: object, describer: Describer, digests: Digests, verify: bool
+) -> bytes | str:
+    # The function itself is left out of the graph: there may be a million like it.
+    values = describer.function(fn) if type(fn) is FunctionType else ["self", fn]
+    if version is not None:
+        values += "the version", version
+    parts: Parts = {}
+    text = _engine() + spell(values, parts)
+    for _, part in parts.values():
+        digest, opaque = digests.of(part, verify)
+        if opaque is not None and (version is None or part is version):
+            return opaque.named(values, part).reason()
+        text += digest
+    return blake2b(text, digest_size=16).digest()
 
 
 @cache

@@ -1,47 +1,72 @@
-"""The variables that descriptions were made from, to notice when the program assigns to one."""
+"""The variables and items that a description was made from, to notice when the program sets one."""
 
-import operator
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable
+from operator import call, contains, getitem, is_
+from types import CellType
+from typing import Any, Final
 
-_LARGEST_WATCHED = 64
+LARGE: Final = 256
+"""Of a container with more items than this, only the size is watched."""
 
 
 class Bindings:
     def __init__(self) -> None:
-        self._known: set[tuple[int, Any]] = set()
-        # In step with each other, so that `hold` needs no Python loop.
-        self._scopes: list[dict[Any, Any]] = []
-        self._names: list[Any] = []
+        # Each getter, given its holder and key, gave its value. Columns, so `hold` has no loop.
+        self._getters: list[Callable[[Any, Any], Any]] = []
+        self._holders: list[Any] = []
+        self._keys: list[Any] = []
         self._values: list[Any] = []
-        self._tables: list[dict[Any, Any]] = []
+        self._containers: list[Any] = []
         self._sizes: list[int] = []
 
-    def watch(self, scope: dict[str, Any], name: str) -> None:
-        """A global and, if it is a small dict or an object such as settings, what is in that."""
-        if not self._add(scope, name):
-            return
-        value = scope.get(name)
-        if type(value) is not dict and type(value).__dictoffset__ and not callable(value):
-            with suppress(AttributeError):
-                value = object.__getattribute__(value, "__dict__")
-        if type(value) is dict and "__name__" not in value and len(value) <= _LARGEST_WATCHED:
-            self._tables.append(value)
-            self._sizes.append(len(value))
-            for key in list(value):
-                self._add(value, key)
+    def watch(self, getter: Callable[[Any, Any], Any], holder: Any, key: Any) -> None:
+        self._values.append(getter(holder, key))
+        self._getters.append(getter)
+        self._holders.append(holder)
+        self._keys.append(key)
 
-    def _add(self, scope: dict[Any, Any], name: Any) -> bool:
-        if (id(scope), name) in self._known:
-            return False
-        self._known.add((id(scope), name))
-        self._scopes.append(scope)
-        self._names.append(name)
-        self._values.append(scope.get(name))
-        return True
+    def watch_cell(self, cell: CellType) -> None:
+        self.watch(_contents, cell, cell)
+
+    def watch_items(self, container: Any) -> None:
+        """Of a dict, a set or a sequence."""
+        self._containers.append(container)
+        self._sizes.append(len(container))
+        if len(container) > LARGE:
+            return
+        if isinstance(container, dict):
+            for key in list(dict.keys(container)):
+                self.watch(dict.get, container, key)
+        elif isinstance(container, set):
+            for member in list(container):
+                self.watch(contains, container, member)
+        else:
+            for index in range(len(container)):
+                self.watch(getitem, container, index)
+
+    def include(self, other: "Bindings") -> None:
+        self._getters += other._getters
+        self._holders += other._holders
+        self._keys += other._keys
+        self._values += other._values
+        self._containers += other._containers
+        self._sizes += other._sizes
 
     def hold(self) -> bool:
         """Whether each still has the very object that it had."""
-        if not all(map(operator.is_, map(dict.get, self._scopes, self._names), self._values)):
+        if self._sizes and list(map(len, self._containers)) != self._sizes:
             return False
-        return not self._tables or list(map(len, self._tables)) == self._sizes
+        if not self._values:
+            return True
+        try:
+            now = map(call, self._getters, self._holders, self._keys)
+            return all(map(is_, now, self._values))
+        except (AttributeError, LookupError):  # deleted
+            return False
+
+
+def _contents(cell: CellType, unbound: object) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return unbound

@@ -13,6 +13,7 @@ from enum import Enum
 from functools import cache, cached_property, partial, partialmethod, singledispatchmethod
 from hashlib import blake2b
 from itertools import chain
+from operator import getitem
 from types import (
     BuiltinFunctionType,
     ClassMethodDescriptorType,
@@ -72,6 +73,7 @@ _TRANSPARENT = frozenset({
     "string", "typing", "typing_extensions",
 })  # fmt: skip
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque, MappingProxyType)
+_MUTABLE = (dict, list, set, deque)
 _PLAIN_BASES = frozenset({
     object, *ATOMS, *_CONTAINERS, *_ATTRIBUTES, FrozenDict, FrozenList, OrderedDict, defaultdict,
     type(sys.implementation),
@@ -96,13 +98,15 @@ class _Body(NamedTuple):
     code: CodeType
     namespace: dict[str, Any]
     is_library: bool
+    free: tuple[str, ...]
 
 
 class Describer:
     def __init__(self, home: str | None, snapshots: Snapshots) -> None:
         self._home = home
         self._snapshots = snapshots
-        self.bindings = Bindings()
+        # Of the object that is being described.
+        self._bindings = Bindings()
         self._bodies: dict[tuple[int, int], _Body] = {}
         # Each run of a `def` makes its own `list[int]`. One of them stands for all.
         self._annotations: dict[Any, Any] = {}
@@ -112,7 +116,7 @@ class Describer:
         code, namespace = fn.__code__, fn.__globals__
         body = self._bodies.get((id(code), id(namespace)))
         if body is None:
-            body = _Body(code, namespace, is_library(namespace, self._home))
+            body = _Body(code, namespace, is_library(namespace, self._home), code.co_freevars)
             self._bodies[id(code), id(namespace)] = body
         values: list[Any] = [None, body]
         if body.is_library:
@@ -122,9 +126,9 @@ class Describer:
             if is_library(module, self._home) and is_importable(fn, fn.__module__, fn.__qualname__):
                 return [*values, fn.__module__, fn.__qualname__]
         if closure := fn.__closure__:
-            for name, cell in zip(code.co_freevars, closure, strict=True):
+            for index, name in enumerate(body.free):
                 try:
-                    values += name, cell.cell_contents
+                    values += name, closure[index].cell_contents
                 except ValueError:
                     values += f"{name} is unbound", None
         if defaults := fn.__defaults__:
@@ -133,16 +137,21 @@ class Describer:
                 values += name, default
         if fn.__kwdefaults__:
             values += _pairs(fn.__kwdefaults__)
-        if not body.is_library or "__wrapped__" not in vars(fn):
+        attributes = fn.__dict__
+        if not body.is_library or "__wrapped__" not in attributes:
             for name, annotation in fn.__annotations__.items():
-                values += f"{name}:", self._shared(annotation)
-                if type(annotation) is not type:
+                if type(annotation) is type:
+                    values += name + ":", annotation
+                else:
+                    values += name + ":", self._shared(annotation)
                     values += _pairs(scope_of(annotation, fn))
-        if vars(fn):
-            values += "the attributes", vars(fn)
+        if attributes:
+            values += "the attributes", attributes
         return values
 
-    def describe(self, value: Any) -> Description:
+    def describe(self, value: Any, bindings: Bindings) -> Description:
+        """Notes in `bindings` what the program could change about it."""
+        self._bindings = bindings
         try:
             return self._describe(value)
         except Exception:  # from the object's own __reduce__ or descriptors, or a failed import
@@ -156,6 +165,8 @@ class Describer:
             data = value if kind is bytes else value.encode(errors="surrogatepass")
             return _of([kind.__name__, blake2b(data, digest_size=16).digest()])
         if kind is FunctionType:
+            for cell in value.__closure__ or ():
+                self._bindings.watch_cell(cell)
             return _of(["function", value.__name__, *self.function(value)])
         if kind is _Body:
             return self._body(value)
@@ -166,6 +177,7 @@ class Describer:
         if issubclass(kind, ModuleType):
             if is_library(vars(value), self._home):
                 return _of(["library", value.__name__])
+            self._watch_attributes(vars(value))
             return _of(["module", None, *_pairs(_essential(vars(value)))])
         if kind is BuiltinFunctionType:
             return _of(
@@ -184,12 +196,16 @@ class Describer:
 
     def _container(self, value: Any) -> Description:
         kind = type(value)
+        if self._snapshots.keeps_changing(value):
+            return _opaque(value)._replace(opaque=Opaque(f"a {kind.__name__} that keeps changing"))
+        if kind in _MUTABLE:
+            self._bindings.watch_items(value)
         if kind in (set, frozenset):
             members = [(each,) for each in value if type(each) not in ATOMS]
-            atoms = sorted(ascii(each) for each in value if type(each) in ATOMS)
-            return Description(
-                spelling(["set", kind.__name__, *atoms]).digest, members, (), None, True
-            )
+            # Interned, since a snapshot compares by identity.
+            atoms = sorted(sys.intern(ascii(each)) for each in value if type(each) in ATOMS)
+            label = self._snapshots.spelling(value, ["set", kind is set, *atoms]).digest
+            return Description(label, members, (), None, True)
         if kind in (dict, FrozenDict, MappingProxyType):
             values = [kind, *value, *value.values()]
         else:
@@ -206,11 +222,13 @@ class Describer:
         opaque = Opaque("a docstring") if code.reads_docstrings else None
         for name, *attributes in code.chains:
             if name not in body.namespace:
+                if name not in vars(builtins):  # it may be defined later
+                    self._bindings.watch(dict.get, body.namespace, name)
                 value = vars(builtins).get(name)
                 if any(value is each for each in _REFLECTIVE):
                     opaque = Opaque(f"{name}()")
                 continue
-            self.bindings.watch(body.namespace, name)
+            self._bindings.watch(dict.get, body.namespace, name)
             value = body.namespace[name]
             # Of the application's modules, only what is used counts.
             for attribute in attributes:
@@ -220,7 +238,7 @@ class Describer:
                     opaque = Opaque("sys.modules")
                 if is_library(vars(value), self._home) and value is not importlib:
                     break
-                self.bindings.watch(vars(value), attribute)
+                self._bindings.watch(dict.get, vars(value), attribute)
                 name, value = attribute, vars(value)[attribute]
             if any(value is each for each in _REFLECTIVE):
                 opaque = Opaque(f"{name}()")
@@ -248,12 +266,15 @@ class Describer:
         except Exception as error:  # the function will meet it too, if it gets that far
             return [f"{statement.module} fails", type(error)]
         if statement.names and all(name in vars(module) for name in statement.names):
+            for name in statement.names:
+                self._bindings.watch(dict.get, vars(module), name)
             return _attributes(module, statement.names)
         return [package, module]
 
     def _class(self, kind: type) -> Description:
         if self._is_library(kind):
             return _of(["library", kind.__module__, kind.__qualname__])
+        self._watch_attributes(vars(kind))
         attributes = _essential(vars(kind))
         if "__attrs_attrs__" in attributes:
             attributes.pop("__hash__", None)  # generated, with the process's hash seed in it
@@ -275,7 +296,7 @@ class Describer:
             if base in _PLAIN_BASES or base.__module__ == "collections.abc":
                 continue
             if not self._is_library(base) or package in _TRANSPARENT:
-                values += _slots(value, base)
+                values += self._slots(value, base)
             elif package in _PICKLED or issubclass(base, _PICKLED_BUILTINS):
                 pickled = True
             elif name := _constant_name(value):
@@ -284,6 +305,10 @@ class Describer:
                 return _opaque(value)
         if kind is object:  # it has an identity and nothing else
             return _opaque(value)
+        if isinstance(value, _MUTABLE):
+            self._bindings.watch_items(value)
+        if hasattr(value, "__dict__"):
+            self._bindings.watch_items(value.__dict__)
         if pickled:
             reducer: Any = copyreg.dispatch_table.get(kind)
             state = reducer(value) if reducer else value.__reduce_ex__(4)
@@ -302,6 +327,20 @@ class Describer:
             elif base in ATOMS and base is not type(None):
                 values += None, base.__getnewargs__(value)  # type: ignore[attr-defined]
         return _of([*values, *_pairs(_essential(getattr(value, "__dict__", {})))])
+
+    def _slots(self, value: Any, base: type) -> Iterator[Any]:
+        for name, slot in _essential(vars(base)).items():
+            if isinstance(slot, MemberDescriptorType | GetSetDescriptorType):
+                with suppress(AttributeError):  # empty
+                    yield from (name, slot.__get__(value))
+                    if isinstance(slot, MemberDescriptorType) and not self._is_library(base):
+                        self._bindings.watch(slot.__get__, value, base)
+
+    def _watch_attributes(self, attributes: Any) -> None:
+        """Those of a class or a module that hold data. Its code is taken to stay put."""
+        for name, value in attributes.items():
+            if not (name.startswith("__") or hasattr(type(value), "__get__")):
+                self._bindings.watch(getitem, attributes, name)
 
     def _is_library(self, kind: type) -> bool:
         """Not so a class that a library made to the application's order."""
@@ -354,10 +393,3 @@ def _attributes(value: Any, names: Iterable[str]) -> list[Any]:
 
 def _essential(attributes: Any) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if name not in _INCIDENTAL}
-
-
-def _slots(value: Any, base: type) -> Iterator[Any]:
-    for name, slot in _essential(vars(base)).items():
-        if isinstance(slot, MemberDescriptorType | GetSetDescriptorType):
-            with suppress(AttributeError):  # empty
-                yield from (name, slot.__get__(value))

@@ -9,6 +9,12 @@ from hashlib import blake2b
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from quiesce.scheduler.fingerprint.bindings import LARGE, Bindings
+
+
+class OutdatedError(Exception):
+    """The program has changed something since it was described."""
+
 
 class Opaque(NamedTuple):
     """Something that cannot be fingerprinted, and the nearest name under which it was reached."""
@@ -45,19 +51,42 @@ class Description(NamedTuple):
 
 
 class Digests:
-    def __init__(self, describe: Callable[[Any], Description]) -> None:
+    def __init__(self, describe: Callable[[Any, Bindings], Description]) -> None:
         self._describe = describe
-        # By identity. `_alive` keeps the objects, so that no id is used twice.
+        # All by identity. `_sources` keeps the objects, so that no id is used twice.
         self._done: dict[int, tuple[bytes, Opaque | None]] = {}
-        self._alive: list[Any] = []
+        self._sources: dict[int, tuple[Any, list[Any], Bindings]] = {}
+        # For an object that was met again: the bindings of all that it reaches.
+        self._reach: dict[int, Bindings] = {}
 
-    def of(self, value: Any) -> tuple[bytes, Opaque | None]:
-        """The digest of all but the insides of opaque objects, and one of those if there is any."""
-        if id(value) not in self._done:
-            self._walk(value)
-        return self._done[id(value)]
+    def of(self, value: Any, verify: bool) -> tuple[bytes, Opaque | None]:
+        """The digest of all but the insides of opaque objects, and one of those if there is any.
 
-    def _walk(self, root: Any) -> None:
+        With `verify`, raises OutdatedError rather than reuse a digest that no longer holds.
+        """
+        key = id(value)
+        if key not in self._done:
+            self._walk(value, verify)
+        elif verify:
+            self._verify(key)
+        return self._done[key]
+
+    def _verify(self, key: int) -> None:
+        reach = self._reach.get(key)
+        if reach is None:
+            reach = self._reach[key] = Bindings()
+            found, pending = {key}, [key]
+            while pending:
+                _, parts, bindings = self._sources[pending.pop()]
+                reach.include(bindings)
+                if len(parts) <= LARGE:
+                    new = {id(part) for part in parts} - found
+                    found |= new
+                    pending += new
+        if not reach.hold():
+            raise OutdatedError
+
+    def _walk(self, root: Any, verify: bool) -> None:
         """Finds the strongly connected components, innermost first (the path-based algorithm)."""
         unfinished: list[tuple[int, Description]] = []
         position: dict[int, int] = {}
@@ -68,13 +97,17 @@ class Digests:
             for part in parts:
                 key = id(part)
                 if key in self._done:
+                    if verify and key not in position:
+                        self._verify(key)
+                        position[key] = -1
                     continue
                 if key in position:
                     while starts[-1] > position[key]:
                         starts.pop()
                     continue
-                description = self._describe(part)
-                self._alive.append(part)
+                bindings = Bindings()
+                description = self._describe(part, bindings)
+                self._sources[key] = part, description.parts, bindings
                 position[key] = len(unfinished)
                 starts.append(len(unfinished))
                 path.append((len(unfinished), iter(description.parts)))

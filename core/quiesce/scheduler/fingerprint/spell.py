@@ -2,40 +2,53 @@
 
 import marshal
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
+
+from quiesce.scheduler.fingerprint.bindings import LARGE
 
 # By identity: each part's number, in order of first mention, and the part.
 Parts = dict[int, tuple[int, Any]]
 
-ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
-# The last marshal format in which sharing and interning leave no trace. Each value ends itself.
-_FORMAT = 2
-_LARGE = 64
-_MOST_SNAPSHOTS = 64
+ATOMS: Final = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
+# The last marshal format in which sharing and interning leave no trace.
+_FORMAT: Final = 2
+_LONG_TEXT: Final = 4096
+_MOST_SNAPSHOTS: Final = 64
+_MOST_CHANGES: Final = 16
 
 
-def spell(values: Iterable[Any], text: list[bytes], parts: Parts, identity: bool = False) -> None:
-    """Appends to `text` and `parts`. Different values are never spelled alike."""
+def spell(values: Sequence[Any], parts: Parts) -> bytes:
+    """Adds to `parts`. Different values are never spelled alike."""
+    return marshal.dumps(_plain(values, parts, False), _FORMAT)
+
+
+def _plain(values: Sequence[Any], parts: Parts, identity: bool) -> list[Any]:
+    """Atoms as they are, a list for an identity or a tuple in one, and a tuple for a part."""
+    plain: list[Any] = []
     for value in values:
         kind: type = type(value)
-        if kind in ATOMS and not (kind in (str, bytes) and len(value) > 4096):
-            text.append(marshal.dumps(value, _FORMAT))
+        if kind is str or kind is bytes:
+            plain.append(value if len(value) <= _LONG_TEXT else _number(value, parts))
+        elif kind in ATOMS:
+            plain.append(value)
         elif identity and kind is tuple:
-            text.append(b"\x01")
-            spell(value, text, parts, True)
-            text.append(b"\x02")
+            plain.append(_plain(value, parts, True))
         elif _has_identity(kind):
-            text.append(b"\x03")
-            plain = value._identity()
+            stands_for = value._identity()
             try:
-                text.append(marshal.dumps(plain, _FORMAT))
+                plain.append([marshal.dumps(stands_for, _FORMAT)])
             except ValueError:  # it has types or frozen values in it
-                spell((plain,), text, parts, True)
+                plain.append([None, *_plain((stands_for,), parts, True)])
         else:
-            text.append(b"\x04%d;" % parts.setdefault(id(value), (len(parts), value))[0])
+            plain.append(_number(value, parts))
+    return plain
+
+
+def _number(part: object, parts: Parts) -> tuple[int]:
+    return (parts.setdefault(id(part), (len(parts), part))[0],)
 
 
 @lru_cache(maxsize=4096)
@@ -49,32 +62,36 @@ class Spelling(NamedTuple):
 
 
 def spelling(values: Sequence[Any]) -> Spelling:
-    text: list[bytes] = []
     parts: Parts = {}
-    spell(values, text, parts)
-    digest = blake2b(b"".join(text), digest_size=16).digest()
+    digest = blake2b(spell(values, parts), digest_size=16).digest()
     return Spelling(digest, [part for _, part in parts.values()])
 
 
 class Snapshots:
     """Spellings of large containers, good for as long as these hold the very same objects.
 
-    A program that gets its computations one call at a time forgets all digests between the calls.
-    Comparing a list with its snapshot is many times cheaper than spelling it again.
+    Digests are forgotten whenever anything changes. Comparing a list with its snapshot is many
+    times cheaper than spelling it again.
     """
 
     def __init__(self) -> None:
-        self._taken: dict[int, tuple[list[Any], Spelling]] = {}
+        # By identity: the container, its values, their spelling, and how often they have changed.
+        self._taken: dict[int, tuple[object, list[Any], Spelling, int]] = {}
 
     def spelling(self, container: object, values: list[Any]) -> Spelling:
-        if len(values) < _LARGE:
+        if len(values) < LARGE:
             return spelling(values)
         taken = self._taken.pop(id(container), None)
-        if not (
-            taken and len(taken[0]) == len(values) and all(map(operator.is_, taken[0], values))
-        ):
-            taken = values, spelling(values)
+        if taken is None:
+            taken = container, values, spelling(values), 0
+        elif len(taken[1]) != len(values) or not all(map(operator.is_, taken[1], values)):
+            taken = container, values, spelling(values), taken[3] + 1
         self._taken[id(container)] = taken
         if len(self._taken) > _MOST_SNAPSHOTS:
             del self._taken[next(iter(self._taken))]
-        return taken[1]
+        return taken[2]
+
+    def keeps_changing(self, container: object) -> bool:
+        """As a log or a memo table does. To go on spelling it would take quadratic time."""
+        taken = self._taken.get(id(container))
+        return taken is not None and taken[3] >= _MOST_CHANGES
