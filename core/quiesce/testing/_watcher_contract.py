@@ -1,6 +1,7 @@
 """The tests that every intent watcher passes."""
 
 import gc
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar, Final
@@ -49,6 +50,27 @@ class _Side:
 
     def counted(self, name: str) -> int:
         return self.runtime.stats().get(name, 0)
+
+
+class _Witness:
+    """A service that is closed after the watcher, and before the runtime clears what is left."""
+
+    def __init__(self, side: _Side) -> None:
+        self.side = side
+        self.watching_at_close: int | None = None
+
+    def close(self) -> None:
+        self.watching_at_close = self.side.watching()
+
+    def serve(self) -> float:
+        return math.inf
+
+    def busy(self) -> bool:
+        return False
+
+    def rest(self) -> None: ...
+
+    def forked(self) -> None: ...
 
 
 class WatcherContract:
@@ -192,10 +214,11 @@ class WatcherContract:
     def test_the_subscription_ends_at_close(self, client: _Side, server: _Side) -> None:
         client.subscribe()
         client.stream.send("errored")
+        witness = _Witness(client)
+        client.runtime.host.add_service(witness)
         client.runtime.close()
         server.runtime.idle()
-        assert (client.counted("subscriptions"), client.heard) == (0, [])
-        assert [node for node in client.runtime.graph() if node["name"] != "work"] == []
+        assert (witness.watching_at_close, client.heard) == (0, [])
 
     def test_checks_are_coalesced_and_follow_dispatch(self, client: _Side, server: _Side) -> None:
         order: list[str] = []
