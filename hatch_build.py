@@ -20,7 +20,8 @@ from mypyc.build import mypycify
 from setuptools import setup
 
 flags = ["--ignore-missing-imports", "--follow-imports=silent"]
-extensions = mypycify([*flags, *sys.argv[1:]], "2", "0", group_name="quiesce._compiled")
+options = {"opt_level": "2", "debug_level": "0", "group_name": "quiesce._compiled"}
+extensions = mypycify([*flags, *sys.argv[1:]], **options)
 setup(packages=[], ext_modules=extensions, script_args=["-q", "build_ext", "-b", "out", "-j", "4"])
 """
 

@@ -8,6 +8,7 @@ import importlib.util
 import itertools
 import tracemalloc
 from contextlib import ExitStack
+from functools import cache, partial
 from time import perf_counter
 
 from harness import empty_store, interleaved, show
@@ -15,173 +16,155 @@ from harness import empty_store, interleaved, show
 import quiesce
 from quiesce.plugin import COMPILED
 
-# Each library is used through the same four methods. They return the library's own callables, so
-# that no wrapper is timed: `source` gives a getter and a setter, and `computed` a getter.
 
+class Library:
+    """Makes a graph's functions from text, so that each library reads and writes in its own
+    idiom and no wrapper is timed. In a template, `x@` reads a source and `x#` a computation."""
 
-class Quiesce:
-    def __init__(self, store="memory://"):
-        self.rt = quiesce.open(store)
-        self.names = (f"n{index}" for index in itertools.count())
+    read_source = read_computed = ".get()"
+    write = "source.set(next(numbers))"
 
-    def source(self, value):
-        cell = self.rt.cell(next(self.names))
-        cell.set(value)
-        return cell.get, cell.set
-
-    def rows(self, count):
-        table = self.rt.cell(next(self.names))
-        table.set({str(index): 0 for index in range(count)})
-        return [(row.get, row.set) for row in (table[str(index)] for index in range(count))]
-
-    def computed(self, fn):
-        return self.rt.computed(fn, name=next(self.names)).get
-
-    def effect(self, fn):
-        self.rt.effect(fn)
-
-
-class Peer:
     def __init__(self):
         self.kept = []
+
+    def function(self, template, **captured):
+        body = template.replace("@", self.read_source).replace("#", self.read_computed)
+        return factory(body, *captured)(**captured)
+
+    def derive(self, template, **captured):
+        return self.computed(self.function(f"return {template}", **captured))
+
+    def watch(self, node, shown):
+        shown.append(None)
+        effect = self.function("shown[slot] = node#", shown=shown, slot=len(shown) - 1, node=node)
+        self.kept.append(self.effect(effect))
+
+    def stepper(self, source, numbers):
+        return self.function(self.write, source=source, numbers=numbers, library=self)
 
     def rows(self, count):
         return [self.source(0) for _ in range(count)]
 
 
-class Reaktiv(Peer):
-    def source(self, value):
-        from reaktiv import Signal
+@cache
+def factory(body, *names):
+    scope = {}
+    exec(f"def make({', '.join(names)}):\n def fn(): {body}\n return fn", scope)
+    return scope["make"]
 
-        signal = Signal(value)
-        return signal.get, signal.set
+
+class Quiesce(Library):
+    def __init__(self, store="memory://"):
+        super().__init__()
+        self.rt = quiesce.open(store)
+        self.effect = self.rt.effect
+        self.names = (f"n{index}" for index in itertools.count())
+
+    def source(self, value):
+        cell = self.rt.cell(next(self.names))
+        cell.set(value)
+        return cell
+
+    def rows(self, count):
+        table = self.source({str(index): 0 for index in range(count)})
+        return [table[str(index)] for index in range(count)]
 
     def computed(self, fn):
-        from reaktiv import ComputeSignal
-
-        return ComputeSignal(fn).get
-
-    def effect(self, fn):
-        from reaktiv import Effect
-
-        self.kept.append(Effect(fn))
+        return self.rt.computed(fn, name=next(self.names))
 
 
-class Observ(Peer):
-    def source(self, value):
-        from functools import partial
+class Reaktiv(Library):
+    def __init__(self):
+        import reaktiv
 
-        from observ import ref, scheduler
-
-        scheduler.register_request_flush(tuple)
-        state = ref(value)
-
-        def put(value):
-            state["value"] = value
-            scheduler.flush()
-
-        return partial(state.__getitem__, "value"), put
-
-    def computed(self, fn):
-        from observ import computed
-
-        return computed(deep=False)(fn)
-
-    def effect(self, fn):
-        from observ import watch_effect
-
-        self.kept.append(watch_effect(fn, deep=False))
+        super().__init__()
+        self.source, self.computed = reaktiv.Signal, reaktiv.ComputeSignal
+        self.effect = reaktiv.Effect
 
 
-class Signified(Peer):
-    def source(self, value):
-        from functools import partial
+class Observ(Library):
+    read_source, read_computed = '["value"]', "()"
+    write = 'source["value"] = next(numbers); library.flush()'
 
-        from signified import Signal
+    def __init__(self):
+        import observ
 
-        signal = Signal(value)
-        return partial(getattr, signal, "value"), partial(setattr, signal, "value")
-
-    def computed(self, fn):
-        from functools import partial
-
-        from signified import Computed
-
-        return partial(getattr, Computed(fn), "value")
-
-    def effect(self, fn):
-        from signified import Effect
-
-        self.kept.append(Effect(fn))
+        super().__init__()
+        observ.scheduler.register_request_flush(tuple)
+        self.flush = observ.scheduler.flush
+        self.source, self.computed = observ.ref, observ.computed(deep=False)
+        self.effect = partial(observ.watch_effect, deep=False)
 
 
-# Each shape builds a graph, and returns its setter and what its effects should show after set(n).
+class Signified(Library):
+    read_source = read_computed = ".value"
+    write = "source.value = next(numbers)"
+
+    def __init__(self):
+        import signified
+
+        super().__init__()
+        self.source, self.computed = signified.Signal, signified.Computed
+        self.effect = signified.Effect
 
 
-def watch(library, get, shown):
-    slot = len(shown)
-    shown.append(None)
-
-    def effect():
-        shown[slot] = get()
-
-    library.effect(effect)
+# Each shape builds a graph. It returns the source to set, and what effects show once that is n.
 
 
-def extend(library, get, length):
+def extend(library, node, length):
     for _ in range(length):
-        get = library.computed(lambda get=get: get() + 1)
-    return get
+        node = library.derive("node# + 1", node=node)
+    return node
 
 
 def chain(library, shown, size):
-    get, put = library.source(0)
-    watch(library, extend(library, get, size), shown)
-    return put, lambda n: [n + size]
+    x = library.source(0)
+    library.watch(extend(library, library.derive("x@ + 1", x=x), size - 1), shown)
+    return x, lambda n: [n + size]
 
 
 def fan_out(library, shown, size):
-    get, put = library.source(0)
+    x = library.source(0)
     for index in range(size):
-        watch(library, library.computed(lambda index=index: get() + index), shown)
-    return put, lambda n: [n + index for index in range(size)]
+        library.watch(library.derive("x@ + index", x=x, index=index), shown)
+    return x, lambda n: [n + index for index in range(size)]
 
 
 def diamond(library, shown, size):
-    get, put = library.source(0)
-    sides = [library.computed(lambda index=index: get() + index) for index in range(size)]
-    watch(library, library.computed(lambda: sum([side() for side in sides])), shown)
-    return put, lambda n: [n * size + sum(range(size))]
+    x = library.source(0)
+    sides = [library.derive("x@ + index", x=x, index=index) for index in range(size)]
+    library.watch(library.derive("sum([side# for side in sides])", sides=sides), shown)
+    return x, lambda n: [n * size + sum(range(size))]
 
 
 def cut_off(library, shown, size):
-    get, put = library.source(0)
-    watch(library, extend(library, library.computed(lambda: int(get() < 0)), size), shown)
-    return put, lambda n: [size]
+    x = library.source(0)
+    library.watch(extend(library, library.derive("int(x@ < 0)", x=x), size), shown)
+    return x, lambda n: [size]
 
 
 def switches(library, shown, size):
-    get, put = library.source(0)
+    x = library.source(0)
     for index in range(size):
-        (odd, _), (even, _) = library.source(index), library.source(-1 - index)
-        watch(library, library.computed(lambda a=odd, b=even: a() if get() % 2 else b()), shown)
-    return put, lambda n: [index if n % 2 else -1 - index for index in range(size)]
+        odd, even = library.source(index), library.source(-1 - index)
+        library.watch(library.derive("odd@ if x@ % 2 else even@", x=x, odd=odd, even=even), shown)
+    return x, lambda n: [index if n % 2 else -1 - index for index in range(size)]
 
 
 def dormant(library, shown, size):
-    get, put = library.source(0)
-    library.dormant = [library.computed(lambda index=index: get() + index) for index in range(size)]
-    for each in library.dormant:
-        each()
-    watch(library, extend(library, get, 1), shown)
-    return put, lambda n: [n + 1]
+    x = library.source(0)
+    for index in range(size):
+        library.kept.append(library.derive("x@ + index", x=x, index=index))
+        library.function("node#", node=library.kept[-1])()
+    library.watch(library.derive("x@ + 1", x=x), shown)
+    return x, lambda n: [n + 1]
 
 
 def one_row(library, shown, size):
     rows = library.rows(size)
-    for get, _ in rows:
-        watch(library, extend(library, get, 1), shown)
-    return rows[size // 2][1], lambda n: [1 + n * (index == size // 2) for index in range(size)]
+    for row in rows:
+        library.watch(library.derive("row@ + 1", row=row), shown)
+    return rows[size // 2], lambda n: [1 + n * (index == size // 2) for index in range(size)]
 
 
 SHAPES = {
@@ -200,8 +183,8 @@ def measure(libraries, shape, size, quick):
     steps, checks = {}, []
     for name, library in libraries.items():
         shown, numbers = [], itertools.count(1)
-        put, expected = shape(library, shown, size)
-        steps[name] = lambda put=put, numbers=numbers: put(next(numbers))
+        source, expected = shape(library, shown, size)
+        steps[name] = library.stepper(source, numbers)
         steps[name](), steps[name]()
         checks.append((name, shown, numbers, expected))
     seconds = interleaved(steps, *((1, 0.001) if quick else (9, 0.05)))
@@ -238,11 +221,9 @@ def on_stores(quick):
                 size = min(size, 20) if quick else size
                 steps = {}
                 for name, library in (("memory", memory), ("stored", stored)):
-                    put = shape(library, [], size)[0]
-                    steps[name] = lambda put=put, numbers=itertools.count(1): put(next(numbers))
+                    steps[name] = library.stepper(shape(library, [], size)[0], itertools.count(1))
                     steps[name](), steps[name]()
-                unread = stored.source(0)[1]
-                steps["commit"] = lambda put=unread, numbers=itertools.count(1): put(next(numbers))
+                steps["commit"] = stored.stepper(stored.source(0), itertools.count(1))
                 seconds = interleaved(steps, *((1, 0.001) if quick else (9, 0.05)))
             times.append(seconds["stored"] * 1e6)
             ratios.append(seconds["stored"] / (seconds["memory"] + seconds["commit"]))
@@ -261,9 +242,9 @@ def many_nodes(count):
     library.rt.close()
 
     library, shown, started = Quiesce(), [], perf_counter()
-    put, expected = chain(library, shown, count)
+    source, expected = chain(library, shown, count)
     built = perf_counter()
-    put(1)
+    source.set(1)
     updated = perf_counter()
     assert shown == expected(1)
     library.rt.close()

@@ -48,7 +48,7 @@ class Requirements:
         """Start what is newly required, and say whether anything was."""
         names = self.document.keys() if self.document.head.value is ROWS else []
         for name in names:
-            if name == _RESTORING:
+            if name == _RESTORING and name not in self.offered:
                 self.refusal = (
                     "This space is being restored, or a restore was interrupted. "
                     "Open it again once `quiesce restore` has finished."

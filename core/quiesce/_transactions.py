@@ -213,6 +213,8 @@ class Transactions:
         except StoreError as error:
             self.replica.doom = error
             raise
+        if self.replica.behind and self.replica.doom is None:
+            self.replica.doom = Restart()  # the runs around this one would read on across the gap
         if self.watches or self.overlay is not None:
             moved = Moved()
             layer.record_moves(moved)

@@ -131,6 +131,7 @@ class Marking:
             read = readers[index]
             if read.depth == FEED:
                 read.node.partitions.feed(entry.key)
+                read.node.change = entry
             elif read.depth == SHAPE:
                 if old is not UNLOADED and (old is ABSENT) == (new is ABSENT):
                     continue

@@ -292,7 +292,7 @@ class Node(Source):
 
     def recall(self, memo: Memo) -> None:
         self.drop_reads(0)
-        self.reads = memo.reads
+        self.reads = [read.copy() for read in memo.reads]  # a memo may be recalled twice
         self.value = memo.value
         self.note = memo.note
         self.must_run = not memo.usable

@@ -192,8 +192,10 @@ class Passes:
         node.postponed = False
         while (node.status == STALE or node.status == WAITING) and not node.held:
             try:
-                self.settler.settle(node, False)
-                return
+                if not self.replica.behind:
+                    self.settler.settle(node, False)
+                    return
+                self.replica.catch_up()  # no node may see a commit without those before it
             except Restart:
                 backoff = backoff or Backoff()
                 if not backoff.pause():

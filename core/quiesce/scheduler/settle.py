@@ -18,6 +18,7 @@ from quiesce.scheduler.node import (
     DEEP,
     EFFECT,
     ENDED,
+    FEED,
     STALE,
     Node,
     Read,
@@ -200,7 +201,9 @@ class Settler:
         while not node.must_run:
             reads = node.reads
             if node.position == len(reads):
-                node.must_run = node.partitions is not None and bool(node.partitions.dirty)
+                if node.partitions is not None and node.partitions.dirty:
+                    node.must_run = True
+                    node.cause = next((each for each in reads if each.depth == FEED), None)
                 break
             read = reads[node.position]
             source = read.source
