@@ -37,8 +37,9 @@ def resolve(
     arguments: Mapping[str, Any], defaults: Mapping[str, Any], failures: Mapping[str, str]
 ) -> Settings:
     """Choose and check every setting. Each has the type of its default."""
+    passed = {k: v for k, v in arguments.items() if v is not None or k not in defaults}
     sources = [
-        ("the argument {name}=", {k: v for k, v in arguments.items() if v is not None}),
+        ("the argument {name}=", passed),
         ("the environment variable QUIESCE_{upper}", _environment(defaults)),
         ("{name} in quiesce.toml", _table("quiesce.toml")),
         ("{name} in [tool.quiesce] of pyproject.toml", _table("pyproject.toml", "tool", "quiesce")),
@@ -76,8 +77,12 @@ def _table(file: str, *keys: str) -> dict[str, Any]:
         table = tomllib.loads(Path(file).read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         return {}
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{file} is not UTF-8, as TOML must be: {error}.") from None
     except (OSError, ValueError) as error:
         raise ConfigError(f"{file} cannot be read: {error}") from None
+    if not keys and table.keys() & {"tool", "quiesce"}:
+        raise ConfigError(f"Settings go at the top level of {file}, so remove the heading.")
     for key in keys:
         table = table.get(key, {})
         if not isinstance(table, dict):

@@ -210,7 +210,7 @@ class Host:
         return [Reading(read) for read in engine.read(look)]
 
     def withhold(self, plugin: str, test: Callable[[Met], bool]) -> None:
-        """Keep some reads' data out of `graph()`, `why()` and `Transaction.show_last_read`.
+        """Keep some reads' data out of `graph()`, `why()` and `Transaction.show`.
 
         `test` is asked about each item of `Reading.annotations`.
         """

@@ -125,20 +125,28 @@ class Transaction:
                 found |= self._engine.requirements.provenance.inherited(node, plugin)
         return found
 
+    def show(self, address: Address) -> str:
+        """An address for a message, without keys that may be made from withheld data it read."""
+        return self._censor_after(None).spell(address)
+
     def show_last_read(self, *, refused: bool) -> str:
-        """Its address for a message, without keys that may be made from withheld data."""
+        """The same for `last_read`. What a `refused` read saw hides no later key."""
         last = self.last_read._read
+        censor = self._censor_after(last)
+        text = censor.show(last)
+        if not refused:
+            censor.take(last)
+        return text
+
+    def _censor_after(self, excepted: Read | None) -> Censor:
         if self._censor is None:
             self._censor = Censor(self._engine.requirements.provenance, self._layer.node)
         reads = self._reads_from(self._censored)
         self._censored += len(reads)
         for read in reads:
-            if read is not last:
+            if read is not excepted:
                 self._censor.take(read)
-        text = self._censor.show(last)
-        if not refused:
-            self._censor.take(last)
-        return text
+        return self._censor
 
     @property
     def writes(self) -> list[Address]:

@@ -211,12 +211,11 @@ def test_reduce_follows_the_cells_that_its_function_reads(rt):
     assert total.get() == 40
 
 
-def test_reduce_survives_a_function_that_changes_its_arguments(rt):
+def test_reduce_survives_a_function_that_adds_to_its_first_argument(rt):
     rows = rt.cell("rows")
     rows.set({key: [key] for key in "abcd"})
 
     def merge(left, right):
-        left = left if type(left) is list else list(left)
         left += right
         left.sort()
         return left
@@ -284,7 +283,7 @@ def test_bad_declarations(rt):
     for each in (keyed.map, keyed.filter, keyed.group_by, keyed.reduce):
         with pytest.raises(ConfigError, match="needs a function"):
             each(rows, "qty")
-        with pytest.raises(Exception, match="async"):
+        with pytest.raises(ConfigError, match="async"):
             each(rows, later)
     with pytest.raises(ConfigError, match="name="):
         keyed.map(rows, lambda row: row, publish=True)
@@ -292,14 +291,12 @@ def test_bad_declarations(rt):
         keyed.count(rows, debounse=1)
 
 
-def test_operators_without_a_name_do_not_collide(rt):
-    rt.cell("x").set({"a": -1})
-    rt.cell("y").set({"a": -2})
-    for name, value in (("x", 1), ("y", 2)):
-        assert keyed.map(rt.cell(name), abs).get() == {"a": value}
-        assert keyed.map(rt.cell(name), plain_negative).get() == {"a": value}
-        assert keyed.reduce(rt.cell(name), operator.add).get() == -value
+def test_a_collection_is_named_after_its_function(rt):
+    def negated(row):
+        return -row
 
-
-def plain_negative(row):
-    return -row
+    rows = rt.cell("rows", default={"a": 1})
+    assert keyed.map(rows, negated).name == "negated"
+    with pytest.raises(ConfigError, match="name="):
+        keyed.filter(rows, negated)
+    assert [keyed.reduce(rows, operator.add).get() for _ in range(2)] == [1, 1]

@@ -4,6 +4,7 @@ import pytest
 
 from quiesce.backend import Commit, Query
 from quiesce_plugins import keyed
+from quiesce_plugins.cfc import label, labels
 
 
 @pytest.fixture
@@ -87,6 +88,16 @@ def test_a_failed_row_alone_runs_again(shop, restart, calls):
     with pytest.raises(KeyError, match="jam"):
         restart().totals.get()
     assert calls.take() == ["totals:b"]
+
+
+def test_labels_of_joined_rows_outlast_a_restart(shop, restart):
+    label(shop.prices["jam"], "secret")
+    assert labels(shop.totals["b"]) == {"secret"}
+    shop = restart()
+    assert labels(shop.totals["b"]) == {"secret"}
+    shop.orders["a"]["qty"].set(2)
+    assert [labels(shop.totals[key]) for key in "ab"] == [set(), {"secret"}]
+    assert labels(shop.revenue) == {"secret"}
 
 
 def test_new_code_runs_every_key(open_runtime):

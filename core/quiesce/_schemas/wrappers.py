@@ -115,7 +115,8 @@ class OneOf(Schema):
         steps = []
         for member in self._containers:
             with suppress(InvalidValueError):
-                steps.append(member.key(key))
+                if type(member.child(key)) is not Stray:
+                    steps.append(member.key(key))
         return steps[0] if steps and key not in steps else key
 
     def default(self, key: Any) -> Any:

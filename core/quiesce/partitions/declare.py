@@ -11,16 +11,25 @@ from quiesce._declarations import MAIN
 from quiesce._errors import ConfigError
 from quiesce._pieces import Piece
 from quiesce._schemas import return_schema, schema_for
+from quiesce._schemas.containers import DictOf
+from quiesce._schemas.wrappers import Wrapper
 from quiesce.partitions.fold import Fold
 from quiesce.partitions.keeping import Keeping
 from quiesce.partitions.parts import Partitions
 from quiesce.scheduler.node import COMPUTATION
 
 
-def row_type(cell: Cell[Any]) -> Any:
-    """Stands for the type of a dict's rows in an annotation, or is None if they are untyped."""
+def row_type(cell: Cell[Any], *, key: bool = False) -> Any:
+    """Stands for the type of a dict's rows in an annotation, or is None if they are untyped.
+
+    With `key`, the same for its keys: None if they are text.
+    """
     schema = _checked(cell)._shape.schema
-    return None if schema is None else schema.child("")
+    if not key:
+        return None if schema is None else schema.child("")
+    while isinstance(schema, Wrapper):
+        schema = schema._inner
+    return schema._keys if isinstance(schema, DictOf) and not schema._text_keys else None
 
 
 def return_type(fn: Callable[..., Any]) -> Any:
@@ -52,10 +61,16 @@ def partitioned(
     """
     home = _checked(source)._home
     engine = home.engine
-    if callable(code[0]):
-        home.check_function(code[0], "a keyed operator")
+    functions = [part for part in code if callable(part)]
+    for fn in functions:
+        home.check_function(fn, "a keyed operator")
     schema = None if type is None else schema_for(type)
-    identity = (source._identity(), *[part for part in code if not callable(part)])
+    # What decides the type, for the fingerprints of its readers.
+    identity = (
+        source._identity(),
+        *[part for part in code if not callable(part)],
+        *[getattr(return_schema(fn), "annotation", None) for fn in functions],
+    )
     shape = BARE if schema is None else Shape(identity, schema, (), False)
 
     def declare() -> Computed[Any]:
@@ -65,6 +80,9 @@ def partitioned(
         partitions = node.partitions = Partitions(engine.reads, node, source, each, fold, keyed)
         partitions.code = [*code, (source,)]
         partitions.filters = filters
+        partitions.row_schema = row_type(source)
+        if row_type(source, key=True) is not None:
+            partitions.key_schema = source._shape.schema
         partitions.schema = schema.child("") if schema is not None and keyed else schema
         if partitions.output is not None:
             node.output = partitions.output.document

@@ -11,7 +11,7 @@ from typing import Any, Final
 
 from msgspec import MsgspecError, msgpack
 
-from quiesce._addresses import RESULTS, Link
+from quiesce._addresses import RESULTS, Link, Path
 from quiesce._codec import HEAD_KEY, encode
 from quiesce._documents import Before, Document
 from quiesce._errors import InvalidValueError
@@ -19,7 +19,7 @@ from quiesce._values import ABSENT, ROWS, UNLOADED, Failure
 from quiesce.backend import Commit, Query, Write
 from quiesce.partitions.parts import Part, Partitions
 from quiesce.scheduler.node import CURRENT, DEEP, Node, Read
-from quiesce.scheduler.observations import Observation, Observed, Stored, document_of, pack, unpack
+from quiesce.scheduler.observations import Observation, Stored, document_of, pack, unpack
 from quiesce.scheduler.resume import digest_or_none
 from quiesce.scheduler.write_behind import ENTIRE, WriteBehind
 
@@ -43,6 +43,8 @@ class Keeping:
         self._unsaved: dict[str, None] = {}
         # Each document and computation that any key's function has read.
         self._inputs: dict[Document | Node, None] = {}
+        # The same for stored results, which share one document with this one's.
+        self._results: dict[Path, None] = {}
 
     def _keeps_parts(self) -> bool:
         stored: Stored | None = self.node.stored
@@ -52,9 +54,14 @@ class Keeping:
     def changed(self, part: Part) -> None:
         if self.node.stored is not None:
             self._unsaved[part.key] = None
-            self._found.pop(part.key, None)
-            for read in [] if part.node is None else part.node.reads:
-                self._inputs[_origin(read)] = None
+            if part.node is not None:
+                for read in part.node.reads:
+                    if read.source is not None:
+                        self._inputs[read.source] = None
+                    elif read.document is self.resume.registry.results:
+                        self._results[read.path[:1]] = None
+                    elif read.document is not None:
+                        self._inputs[read.document] = None
 
     # Loading
 
@@ -95,6 +102,11 @@ class Keeping:
         for name, keys in wanted.items():
             self.replica.load_rows(self.replica.document(name), list(keys))
 
+    def forget_found(self) -> None:
+        """Every key has had its chance to take up a stored part."""
+        if self._found:
+            self._found = {}
+
     def restore(self, part: Part) -> bool:
         """Give a key its stored value if its row is the same. Its reads are yet to be checked."""
         if not self._found or part.key not in self._found:
@@ -116,7 +128,7 @@ class Keeping:
                 return False
             node.value, node.note, node.must_run = value, note, False
         partitions.take(part, value, note)
-        del self._unsaved[part.key]
+        self._unsaved.pop(part.key, None)
         return True
 
     def _seal(self, part: Part, data: bytes | None) -> bytes | None:
@@ -148,12 +160,15 @@ class Keeping:
 
     def _packed(self, key: str) -> bytes | None:
         part = self.partitions.parts.get(key)
-        if part is None or key in self.partitions.dirty or type(part.value) is Failure:
+        if part is None or not part.taken or type(part.value) is Failure:
             return None
-        reads = [] if part.node is None else part.node.reads
-        if part.node is not None and (part.node.children is not None or part.node.must_run):
+        node = part.node
+        if node is not None and (
+            node.children is not None or node.must_run or node.value is not part.value
+        ):
             return None
-        observed = self.write_behind.observed(reads, False)
+        reads = [] if node is None else node.reads
+        observed = self.write_behind.observed(reads, key not in self.partitions.dirty)
         if observed is None or self.write_behind.unlabelled(reads):
             return None
         try:
@@ -178,6 +193,11 @@ class Keeping:
                 read = Read(self.node, None, origin, (), DEEP)
                 read.note = origin.head.note
             read.seen = ENTIRE
+            reads.append(read)
+        results = self.resume.registry.results
+        for path in self._results:
+            read = Read(self.node, None, results, path, DEEP)
+            read.seen, read.note = ENTIRE, results.head.note
             reads.append(read)
         return reads
 
@@ -205,7 +225,7 @@ class Keeping:
             batch = [(name, key, write_behind.void_row), *writes[-_WRITES_A_COMMIT:]]
             version = self._commit(batch, [(name, key, version)])
             del writes[-_WRITES_A_COMMIT:]
-        observed = self._observed(reads)
+        observed = write_behind.observed(reads, node.status == CURRENT)
         writes.append((name, key, write_behind.observation(node, sequence, digest, observed)))
         writes.append((RESULTS, key, encode(Link(self.rows_id, ()), None, RESULTS, node.name)))
         conditions = [(name, key, version)]
@@ -214,15 +234,13 @@ class Keeping:
         stored.trusted = True
         output.unsaved = set()
 
-    def _observed(self, reads: list[Read]) -> list[Observed] | None:
-        return self.write_behind.observed(reads, self.node.status == CURRENT)
-
     def _row_writes(self, document: Document, keys: set[str] | None) -> list[Write]:
         """The writes that make the stored rows ours, given which may differ if that is known."""
         wanted = {HEAD_KEY: encode(ROWS, document.head.note, self.rows_id, None)}
         for key in document.rows if keys is None else keys:
             row = document.rows.get(key)
-            wanted["/" + key] = row and encode(row.value, row.note, self.rows_id, key)
+            data = None if row is None else encode(row.value, row.note, self.rows_id, key)
+            wanted["/" + key] = data
         if keys is not None:
             return [(self.rows_id, key, data) for key, data in wanted.items()]
         entries = self.replica.backend.load([Query(self.rows_id)]).documents[0].entries
@@ -237,7 +255,3 @@ class Keeping:
         return committer.commit_raw(
             Commit(committer.token(), self.replica.cursor, writes, conditions)
         )
-
-
-def _origin(read: Read) -> Any:
-    return read.source if read.document is None else read.document

@@ -8,7 +8,7 @@ from typing import Any, Final
 from quiesce._documents import Before, Document
 from quiesce._replica import Replica
 from quiesce._values import ABSENT, EMPTY, ROWS, UNLOADED, Failure, same
-from quiesce.scheduler.node import Node, Place
+from quiesce.scheduler.node import FEED, Node, Place
 from quiesce.scheduler.resume import digest_or_none
 
 _MODULUS: Final = 1 << 128
@@ -62,6 +62,9 @@ class Output:
         if spoiled is not document.failure:
             document.failure = spoiled
             self.replica.changed[head] = Before(UNLOADED, None)
+            for read in document.place.readers:
+                if read.depth == FEED:
+                    read.node.partitions.feed("")  # any key makes it run, though no row has changed
 
     def install(self, note: Any, rows: dict[str, Before], digest: bytes) -> bool:
         """Show rows from the store, if they are the ones that have this digest."""
@@ -73,6 +76,7 @@ class Output:
         for key, shown in rows.items():
             document.show(document.add(key, ABSENT, 0), shown.value, shown.note)
         self._sum, self.unsaved = total, set()
+        self._annotated = note is not None
         return True
 
     def digest(self) -> bytes | None:

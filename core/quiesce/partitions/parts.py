@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any
 
 from quiesce._access import see, see_at
 from quiesce._addresses import RESULTS, Address, Link
@@ -13,6 +13,8 @@ from quiesce._frozen import FrozenDict
 from quiesce._reads import Reads, Trail
 from quiesce._schemas import Schema
 from quiesce._values import ABSENT, ROWS, UNLOADED, Failure, freeze, is_scalar, kind_of, same
+from quiesce.partitions.audience import Audience
+from quiesce.partitions.failures import Failures
 from quiesce.partitions.fold import Fold
 from quiesce.partitions.output import Output
 from quiesce.scheduler.node import (
@@ -34,14 +36,11 @@ if TYPE_CHECKING:
     from quiesce._cells import Cell
     from quiesce.partitions.keeping import Keeping
 
-# With more listened-to keys than this, it is cheaper to run it than to mark all their readers.
-_FEW_KEYS: Final = 256
-
 
 class Part:
     """One key: its row in the source, and what the function made of it."""
 
-    __slots__ = ("folded", "key", "node", "note", "owner", "row", "value")
+    __slots__ = ("folded", "key", "node", "note", "owner", "row", "taken", "value")
 
     def __init__(self, owner: Partitions, key: str) -> None:
         self.owner = owner
@@ -49,6 +48,8 @@ class Part:
         self.row: Any = UNLOADED
         self.value: Any = ABSENT
         self.note: Any = None
+        # False from the start of a run until its value has been passed on.
+        self.taken = False
         # What the fold was given, if it took it.
         self.folded: Any = ABSENT
         # Only a key whose function read something has a node.
@@ -74,11 +75,13 @@ class Partitions:
         self.make_fold = make_fold
         self.fold = None if make_fold is None else make_fold()
         self.output = Output(self.replica, node) if keyed else None
+        self.audience = None if self.output is None else Audience(node, self.output.document.place)
         self.keeping: Keeping | None = None
         # What its fingerprint covers.
         self.code: list[Any] = []
-        self.source_schema: Schema | None = source._shape.schema
-        self.row_schema = None if self.source_schema is None else self.source_schema.child("")
+        # The source's schema, if its keys are not text.
+        self.key_schema: Schema | None = None
+        self.row_schema: Schema | None = None
         self.schema: Schema | None = None
 
         self.parts: dict[str, Part] = {}
@@ -89,12 +92,19 @@ class Partitions:
         self.feeder: Document | None = None
         # Whether the source has annotations, so that each key must be seen to read its row.
         self.annotated = False
-        self.rooted: dict[Part, None] = {}
-        self.failed: dict[str, Failure] = {}
+        # How many keys have nodes.
+        self.rooted = 0
+        # Kept only if a failed key leaves the whole in doubt: for a fold or a filter.
+        self.failed = Failures()
         # How many keys have each distinct annotation, for a result that depends on them all.
         self.notes: dict[bytes | None, list[Any]] = {}
         self.filters = False
         self._spare_node: Node | None = None
+        # What the nodes of all keys share.
+        self._function: Callable[[], Any] = self._call
+        self._no_readers: list[Read] = []
+        # The rows of a stored result that a new fold has yet to confirm.
+        self._inherited: list[str] = []
         self._failure: Failure | None = None
         self._spoiled: Failure | None = None
         self._started = False
@@ -106,9 +116,10 @@ class Partitions:
 
     def all_reads(self) -> list[Read]:
         found = list(self.node.reads)
-        for part in self.rooted:
-            if part.node is not None:
-                found += part.node.reads
+        if self.rooted:
+            for part in self.parts.values():
+                if part.node is not None:
+                    found += part.node.reads
         return found
 
     def outlets(self) -> list[Source]:
@@ -116,11 +127,10 @@ class Partitions:
         return [] if self.output is None else list(self.output.document.place.overlapping(()))
 
     def has_many_readers(self) -> bool:
-        children = None if self.output is None else self.output.document.place.children
-        return children is not None and len(children) > _FEW_KEYS
+        return self.audience is not None and self.audience.is_large()
 
     def end(self) -> None:
-        for part in list(self.rooted):
+        for part in self.parts.values():
             self._uproot(part)
         self.parts = {}
         if self.output is not None:
@@ -153,12 +163,16 @@ class Partitions:
                     self._update(key, row, entry is not None and entry.note is not None)
                 del dirty[key]
         self.dirty = {}  # an emptied dict keeps its size
+        if self.keeping is not None:
+            self.keeping.forget_found()
         return self._conclude()
 
     def _open_source(self) -> Any:
         """The source's entries if it is a document that feeds this, or else its whole value."""
         reads, source = self.reads, self.source
-        feeder, annotated = None, False
+        feeder: Document | None = None
+        annotated = False
+        rows: Any
         try:
             document = self._locate()
             if document is not None and document.head.value is ROWS:
@@ -210,7 +224,9 @@ class Partitions:
         self.dirty.update(dict.fromkeys(rows))
         if not self._started and self.output is not None:
             for key in list(self.output.document.rows):
-                if self.fold is not None or key not in rows:
+                if self.fold is not None:
+                    self._inherited.append(key)
+                elif key not in rows:
                     self.output.put(key, ABSENT, None)
         self._started = True
         self.resync = False
@@ -227,37 +243,45 @@ class Partitions:
             return
         if part is None:
             part = self.parts[key] = Part(self, key)
-        if part.row is not row and not same(part.row, row):
-            is_first = part.row is UNLOADED
+        if part.row is UNLOADED:
             part.row = row
-            if is_first and self.keeping is not None and self.keeping.restore(part):
-                if part.node is None:
-                    return
-            elif not self.annotated and (self.each is None or type(row) is Failure):
-                self._uproot(part)
-                self.take(part, row, None)
-                return
-            else:
-                self.root(part).must_run = True
+            keeping = self.keeping
+            if keeping is None or not keeping.restore(part):
+                self._renew(part)
+        elif not same(part.row, row):
+            part.row = row
+            self._renew(part)
         node = part.node
         if node is not None:
             self._settle(part, node)
 
+    def _renew(self, part: Part) -> None:
+        """Start a key afresh. Its old node may have memos, which were made from its old row."""
+        if part.node is not None:
+            self._uproot(part)
+        if not self.annotated and (self.each is None or type(part.row) is Failure):
+            self.take(part, part.row, None)
+        else:
+            self.root(part)
+
     def root(self, part: Part) -> Node:
-        """Give a key a node, and make that stale."""
-        node = part.node
+        """Give a key that has no node one that must run."""
+        node = self._spare_node
         if node is None:
-            node, self._spare_node = self._spare_node or self._new_node(), None
-            node.part = part
-            part.node = node
-            self.rooted[part] = None
-        node.status = STALE
-        node.fallback = None
+            node = self._new_node()
+        else:
+            self._spare_node = None
+            node.status = STALE
+            node.must_run = True
+        node.part = part
+        part.node = node
+        self.rooted += 1
         return node
 
     def _new_node(self) -> Node:
         whole = self.node
-        node = Node(whole.serial, whole.name, COMPUTATION, self._call)
+        node = Node(whole.serial, whole.name, COMPUTATION, self._function)
+        node.readers = self._no_readers
         node.piece, node.handle, node.anonymous = whole.piece, whole.handle, whole.anonymous
         node.fresh = False
         node.special = True
@@ -274,21 +298,26 @@ class Partitions:
             for child in node.children or []:
                 self.settler.runner.registry.end(child)
             part.node = None
-            del self.rooted[part]
+            self.rooted -= 1
 
     def _settle(self, part: Part, node: Node) -> None:
+        reads = node.reads
         if node.status != CURRENT:
             node.held = False
             self.settler.settle(node, False)
         value, note = node.value, node.note
-        if not node.reads and node.children is None and self.reads.transactions.top is None:
-            part.node = None
-            del self.rooted[part]
-            node.value = UNLOADED
-            self._spare_node = node
-        elif not node.reads and node.children is None:
-            self._uproot(part)  # an open transaction may remember it
-        self.take(part, value, note)
+        recalled = node.reads is not reads or value is not part.value
+        if not node.reads and node.children is None:
+            if self.reads.transactions.top is None:
+                part.node = None
+                self.rooted -= 1
+                node.value = UNLOADED
+                node.fallback = None
+                self._spare_node = node
+            else:
+                self._uproot(part)  # an open transaction may remember it
+        if recalled or not part.taken:
+            self.take(part, value, note)
 
     def _call(self) -> Any:
         """A key's node's function."""
@@ -296,18 +325,20 @@ class Partitions:
         assert reader is not None
         part: Part = reader.part
         key, stored = part.key, part.row
+        part.taken = False
         if self.annotated:
             see_at(self.source, (*self.source._path, key), DEEP)
         if type(stored) is Failure or stored is ABSENT or self.each is None:
             return stored
         row = stored if self.row_schema is None else self._typed(key, stored)
-        typed_key = key
-        if self.source_schema is not None and not self.source_schema.plain:
-            typed_key = self.source_schema.load_keys([key], self.source.address)[0]
+        typed_key: Any = key
+        if self.key_schema is not None:
+            typed_key = self.key_schema.load_keys([key], self.source.address)[0]
         value = self.each(typed_key, row)
         schema = self.schema if self.fold is None else None
-        if value is row and (schema is None or schema is self.row_schema):
-            return stored if self.fold is None or is_scalar(value) else value
+        if value is row and (self.filters or row is stored) and self.fold is None:
+            if schema is None or schema is self.row_schema:
+                return stored
         if value is ABSENT or (
             is_scalar(value) and (schema is None or type(value) is schema.exact)
         ):
@@ -327,22 +358,25 @@ class Partitions:
             self._count_note(part.note, -1)
             self._count_note(note, 1)
         part.value, part.note = value, note
+        part.taken = True
+        if self.failed.by_key:
+            self.failed.by_key.pop(part.key, None)
         if self.keeping is not None:
             self.keeping.changed(part)
         if self.fold is not None:
             self._refold(self.fold, part)
         elif self.output is not None:
             self.output.put(part.key, value, note)
+            if self.filters and type(value) is Failure:
+                self.failed.add(part.key, value)
 
     def _refold(self, fold: Fold, part: Part) -> None:
         key, value = part.key, part.value
-        if self.failed:
-            self.failed.pop(key, None)
         if part.folded is not ABSENT:
             fold.remove(key, part.folded)
             part.folded = ABSENT
         if type(value) is Failure:
-            self.failed[key] = value
+            self.failed.add(key, value)
         elif value is not ABSENT:
             try:
                 if self.each is None and self.row_schema is not None:
@@ -350,7 +384,7 @@ class Partitions:
                 fold.add(key, value, part.row)
                 part.folded = value
             except Exception as error:
-                self.failed[key] = Failure(error)
+                self.failed.add(key, Failure(error))
 
     def _count_note(self, note: Any, step: int) -> None:
         if note is not None:
@@ -366,10 +400,10 @@ class Partitions:
                 read = Read(NOBODY, self.node, None, (), DEEP)
                 read.note = note
                 self.reads.transactions.current().reads.append(read)
+        if self._spoiled is None:
+            self._spoiled = self.failed.first()
         if self.fold is None:
             return None
-        if self.failed and self._spoiled is None:
-            self._spoiled = self.failed[min(self.failed)]
         if self.output is None and self._spoiled is not None:
             return self._spoiled
         position = self.node.position
@@ -381,6 +415,10 @@ class Partitions:
                 return (
                     freeze(result, where) if schema is None else schema.dump(result, ABSENT, where)
                 )
+            for key in self._inherited:
+                if key not in result:
+                    self.output.put(key, ABSENT, None)
+            self._inherited.clear()
             for key, row in result.items():
                 self.output.put(key, row if row is ABSENT else freeze(row, where, True), None)
             return None
@@ -396,6 +434,7 @@ class Partitions:
         """The fold has read cells, and nothing says which of its state rests on them."""
         assert self.make_fold is not None
         fold = self.fold = self.make_fold()
+        self.failed = Failures()
         for part in self.parts.values():
             part.folded = ABSENT
             self._refold(fold, part)

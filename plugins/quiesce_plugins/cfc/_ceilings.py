@@ -22,6 +22,8 @@ class FlowError(QuiesceError):
 class Ceilings:
     """Registered once a space has a label and a node has a ceiling, since every read pays."""
 
+    watched_option = "ceiling"
+
     def __init__(self, host: Host) -> None:
         self._host = host
         self._enforce = host.settings[PLUGIN] == "enforce"

@@ -1,6 +1,7 @@
 """The folds behind `group_by`, `count` and `reduce`."""
 
 from collections.abc import Callable
+from copy import copy
 from enum import Enum
 from typing import Any
 
@@ -116,4 +117,4 @@ class Tree(Fold):
     def _join(self, left: Any, right: Any = ABSENT) -> Any:
         if left is ABSENT or right is ABSENT:
             return right if left is ABSENT else left
-        return self._combine(left, right)
+        return self._combine(copy(left), right)  # it may add to its first argument in place

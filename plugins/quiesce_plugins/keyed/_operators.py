@@ -1,7 +1,9 @@
 """The operators. Each also takes `name`, `version`, `publish`, `piece` and plugins' options."""
 
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from functools import partial
+from types import GenericAlias
 from typing import Any, Optional, TypeVar, get_origin
 
 from quiesce import Cell, Computed, ConfigError
@@ -20,18 +22,15 @@ def _caller(fn: Function, with_key: bool) -> Callable[[Any, Any], Any]:
     return fn if with_key else lambda key, row: fn(row)
 
 
-def _dict_of(rows: Any) -> Any:
-    return None if rows is None else dict[str, rows]
-
-
-def _whole(given: Any, rows: Any, depth: int = 1) -> Any:
+def _whole(source: Cell[Any], given: Any, rows: Any, grouped: bool = False) -> Any:
     """The result's type. One that is given and is not a dict is taken as that of each row."""
     if get_origin(given) in (dict, Mapping):
         return given
-    whole = rows if given is None else given
-    for _ in range(depth):
-        whole = _dict_of(whole)
-    return whole
+    keys, rows = row_type(source, key=True), rows if given is None else given
+    if keys is None and rows is None:
+        return None
+    whole = GenericAlias(dict, (keys or str, rows or Any))
+    return GenericAlias(dict, (str, whole)) if grouped else whole
 
 
 def map(
@@ -44,7 +43,7 @@ def map(
 ) -> Computed[dict[str, R]]:
     """`{key: fn(row)}`. The function may read other cells, which are tracked for each key."""
     each = _caller(fn, with_key)
-    whole = _whole(type, return_type(fn))
+    whole = _whole(source, type, return_type(fn))
     return partitioned(source, each=each, type=whole, code=[fn, ("map", with_key, type)], **options)
 
 
@@ -57,7 +56,7 @@ def filter(
         source,
         each=lambda key, row: row if keeps(key, row) else ABSENT,
         filters=True,
-        type=_whole(type, row_type(source)),
+        type=_whole(source, type, row_type(source)),
         code=[fn, ("filter", with_key, type)],
         **options,
     )
@@ -72,7 +71,7 @@ def group_by(
         source,
         each=lambda key, row: group_name(key, group_of(key, row)),
         fold=Groups,
-        type=_whole(type, row_type(source), depth=2),
+        type=_whole(source, type, row_type(source), grouped=True),
         code=[fn, ("group_by", with_key, type)],
         **options,
     )
@@ -80,7 +79,7 @@ def group_by(
 
 def sum(source: Cell[Any], *, type: Any = None, **options: Any) -> Computed[Any]:
     """The sum of the rows, as exact as `math.fsum` however often they change."""
-    whole = type or row_type(source)
+    whole = type or (None if row_type(source) is None else int | float | Decimal)
     return partitioned(source, fold=Sum, keyed=False, type=whole, code=[("sum", type)], **options)
 
 

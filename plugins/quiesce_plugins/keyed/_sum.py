@@ -11,6 +11,8 @@ from quiesce.plugin import Fold
 
 # Every finite float is a whole number of 2 ** -1074.
 _SCALE: Final = 1074
+# An exact sum takes a digit for every place between its largest and its smallest.
+_MOST_PLACES: Final = 10_000
 _EXACT: Final = decimal.Context(
     prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN, traps=[]
 )
@@ -31,6 +33,11 @@ class Sum(Fold):
         if not isinstance(value, int | float | Decimal):
             found = "None" if value is None else f"of type {type(value).__name__}"
             raise InvalidValueError(f"The row {key!r} is {found}, and only numbers can be summed.")
+        if isinstance(value, Decimal) and abs(value.adjusted()) > _MOST_PLACES:
+            raise InvalidValueError(
+                f"The row {key!r} starts over {_MOST_PLACES:,} digits from the decimal point, "
+                "which is too far to be summed exactly."
+            )
         self._change(value, 1)
 
     def remove(self, key: str, value: Any) -> None:

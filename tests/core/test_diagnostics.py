@@ -1,0 +1,92 @@
+"""What `stats()`, `graph()` and `why()` tell."""
+
+import json
+
+import pytest
+
+from quiesce import MissingError
+from tests.core.traces import node
+
+
+@pytest.fixture
+def orders(rt):
+    """orders -> total -> report"""
+    orders = rt.cell("orders", default={})
+    total = rt.computed(lambda: sum(orders.get().values()), name="total")
+    rt.effect(total.get, name="report")
+    return orders
+
+
+def gained(rt, action):
+    before = rt.stats()
+    action()
+    return {
+        name: count - before[name] for name, count in rt.stats().items() if count != before[name]
+    }
+
+
+def test_the_counters_start_at_zero(rt):
+    names = ["runs", "transactions", "store_commits", "data_reads", "surface_violations"]
+    assert [rt.stats()[name] for name in names] == [0] * 5
+
+
+def test_a_write_counts_its_runs_transactions_and_commit(rt, orders):
+    found = gained(rt, lambda: orders["a"].set(2))
+    assert (found["runs"], found["transactions"], found["store_commits"]) == (2, 3, 1)
+
+
+def test_data_reads_counts_the_entries_that_are_loaded_once_each(rt, open_runtime):
+    rt.cell("orders").set({"a": 1, "b": 2, "c": 3})
+    other = open_runtime()
+    assert gained(other, other.cell("orders").get) == {"data_reads": 3}
+    assert gained(other, other.cell("orders").get) == {}
+
+
+def test_graph_describes_each_node_in_plain_data(rt, orders):
+    copy = rt.cell("copy")
+    rt.piece("side").computed(lambda: copy["a"].set(1), name="copier", writes=[copy["a"]])
+    fields = ["name", "kind", "status", "live", "reads", "writes"]
+    assert [[each[name] for name in fields] for each in rt.graph()] == [
+        ["total", "computation", "current", True, ["orders"], []],
+        ["report", "effect", "current", True, ["total"], []],
+        ["side/copier", "computation", "new", False, [], ['copy["a"]']],
+    ]
+    assert json.loads(json.dumps(rt.graph())) == rt.graph()
+
+
+def test_status_follows_a_node_through_its_life(rt):
+    n = rt.cell("n", default=1)
+    ratio = rt.computed(lambda: 1 / n.get(), name="ratio")
+    statuses = []
+    for step in (tuple, ratio.get, lambda: n.set(0), lambda: pytest.raises(Exception, ratio.get)):
+        step()
+        statuses.append(node(rt, "ratio")["status"])
+    assert statuses == ["new", "current", "stale", "failed"]
+    rt.effect(tuple, name="later", debounce=1)
+    assert node(rt, "later")["status"] == "gated"
+
+
+def chain(rt, name):
+    return [(step["node"], step["changed"]) for step in rt.why(name)]
+
+
+def test_why_leads_from_a_node_back_to_the_write(rt, orders, open_runtime):
+    assert rt.why("report") == [{"node": "report", "changed": None, "reason": "its first run"}]
+    orders["a"].set(1)
+    orders["b"].set(2)
+    assert chain(rt, "report") == [("report", "total"), ("total", 'orders["b"]')]
+    open_runtime().cell("orders")["c"].set(3)
+    assert chain(rt, "report") == [("report", "total"), ("total", 'orders["c"]')]
+
+
+def test_why_goes_through_side_writes(rt):
+    source, copy = rt.cell("source", default=0), rt.cell("copy", default=0)
+    source.sink(copy.set, name="copier")
+    rt.effect(copy.get, name="reader")
+    source.set(1)
+    assert chain(rt, "reader") == [("reader", "copy"), ("copier", "source")]
+
+
+def test_why_refuses_an_unknown_name(rt):
+    with pytest.raises(MissingError, match="no node named 'nobody'"):
+        rt.why("nobody")
