@@ -45,9 +45,9 @@ def describe(engine: Engine, node: Node, live: bool) -> dict[str, Any]:
 def _shown(censor: Censor, node: Node) -> list[str]:
     shown = censor.follow(node.reads)
     wary = censor.wary
-    for part in [] if node.partitions is None else node.partitions.rooted:
+    for each in [] if node.partitions is None else node.partitions.nodes():
         censor.wary = wary  # each key's function starts afresh
-        shown += censor.follow(part.node.reads)
+        shown += censor.follow(each.reads)
     return shown
 
 

@@ -114,12 +114,16 @@ class Partitions:
     def feed(self, key: str) -> None:
         self.dirty[key] = None
 
+    def nodes(self) -> list[Node]:
+        """Those of the keys whose functions read something."""
+        if not self.rooted:
+            return []
+        return [part.node for part in self.parts.values() if part.node is not None]
+
     def all_reads(self) -> list[Read]:
         found = list(self.node.reads)
-        if self.rooted:
-            for part in self.parts.values():
-                if part.node is not None:
-                    found += part.node.reads
+        for node in self.nodes():
+            found += node.reads
         return found
 
     def outlets(self) -> list[Source]:

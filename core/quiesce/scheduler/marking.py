@@ -43,6 +43,8 @@ class Marking:
         # Stale partitioned computations whose rows have too many readers to mark. They are
         # settled before anything is read, and then only their real changes are dispatched.
         self.unsure: list[Node] = []
+        # The last taken from that list. The rest wait while it is busy, since they may read it.
+        self.ensuring: Node | None = None
         # Reads that their own node has since written over.
         self.echoes: dict[Read, None] = {}
 
@@ -103,6 +105,16 @@ class Marking:
                 self._pending.append(node)
                 self._spread()
         self.counts = True
+
+    def next_unsure(self) -> Node:
+        """Take the one declared first. If it reads a later one after all, it goes stale again."""
+        first = self.unsure[0]
+        for node in self.unsure:
+            if node.serial < first.serial:
+                first = node
+        self.unsure.remove(first)
+        self.ensuring = first
+        return first
 
     def retract(self) -> None:
         """The changes that reached gates since they were last armed did not commit."""

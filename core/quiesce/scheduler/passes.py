@@ -126,8 +126,7 @@ class Passes:
         while True:
             self.ready()
             if marking.unsure:
-                batch = marking.unsure
-                marking.unsure = []
+                batch = [marking.next_unsure()]
             elif marking.due:
                 batch = marking.due
                 marking.due = []
@@ -172,7 +171,7 @@ class Passes:
                 if watch.touched or self.unprepared():
                     self.ready()
                 while self.marking.unsure:
-                    self._visit(self.marking.unsure.pop())
+                    self._visit(self.marking.next_unsure())
         except BaseException:
             self.marking.due += batch[index:]
             raise

@@ -83,9 +83,11 @@ class Settler:
         return False
 
     def settle_unsure(self) -> None:
-        unsure = self.marking.unsure
-        while unsure:
-            node = unsure.pop()
+        marking = self.marking
+        if marking.ensuring is not None and marking.ensuring.status == BUSY:
+            return
+        while marking.unsure:
+            node = marking.next_unsure()
             if node.status != CURRENT and node.status != BUSY and self.wanted(node):
                 self.settle(node, True)
                 self.transactions.dispatch()
