@@ -36,11 +36,7 @@ class Compile(BuildHookInterface[Any]):
         self.scratch = tempfile.TemporaryDirectory()
         scratch = Path(self.scratch.name)
         shutil.copytree(Path(self.root, "core", "quiesce"), scratch / "quiesce")
-        modules = [
-            str(path.relative_to(scratch))
-            for pattern in self.config["modules"]
-            for path in sorted(scratch.glob(f"quiesce/{pattern}.py"))
-        ]
+        modules = [f"quiesce/{module}.py" for module in self.config["modules"]]
         done = subprocess.run([sys.executable, "-c", SETUP, *modules], cwd=scratch)
         if done.returncode:
             if pure == "0":
