@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, overload
@@ -140,10 +139,10 @@ class Cell(Access, Generic[T]):
     @overload
     async def aget(self, default: D) -> T | D: ...
     async def aget(self, default: Any = NO_DEFAULT) -> Any:
-        return await asyncio.to_thread(self.get, default)
+        return await self._home.waits.in_thread("aget()", partial(self.get, default))
 
     async def aset(self, value: T | Cell[Any]) -> None:
-        await asyncio.to_thread(self.set, value)
+        await self._home.waits.in_thread("aset()", partial(self.set, value))
 
     def changes(self, **options: Any) -> AsyncIterator[T]:
         """The current value, then later ones. A slow consumer gets only the latest."""

@@ -157,7 +157,7 @@ class Declarations:
     def register(self, node: Node) -> None:
         """Bring a node with a handle to life, as a child of the run that is open."""
         engine = self.engine
-        if (node.options or engine.driven) and node.kind in _OWN_OPTIONS:
+        if node.kind in _OWN_OPTIONS and (node.options or engine.gates.any_by_default(node)):
             engine.gates.configure(node)
         engine.registry.add(node, engine.transactions.reader)
         if engine.hooks.node_registered is not None:

@@ -28,11 +28,12 @@ class Hooks:
         try:
             self.manager.register(plugin, name)
             self.manager.check_pending()
+            self.refresh()
         except (pluggy.PluginValidationError, ValueError) as error:
-            if isinstance(error, pluggy.PluginValidationError):
+            if not isinstance(error, ValueError) and self.manager.is_registered(plugin):
                 self.manager.unregister(plugin)
+                self.refresh()
             raise ConfigError(f"The plugin {name or plugin!r} is not valid: {error}") from None
-        self.refresh()
 
     def refresh(self) -> None:
         self.node_registered: Hook | None = self._observing("node_registered", ConfigError)
@@ -66,15 +67,16 @@ class Hooks:
         found = getattr(self.manager.hook, name).get_hookimpls()
         if not found:
             return None
-        callers = []
-        for each in reversed(found):
-            others = [other.plugin for other in found if other is not each]
-            callers.append((each.plugin_name, self.manager.subset_hook_caller(name, others)))
+        for each in found:
+            if each.wrapper or each.hookwrapper:
+                problem = f"{name} only watches, so it cannot be a wrapper."
+                raise pluggy.PluginValidationError(each.plugin, problem)
+        callers = [(each.plugin_name, each.function, each.argnames) for each in reversed(found)]
 
         def call(**arguments: Any) -> None:
-            for plugin, caller in callers:
+            for plugin, function, wanted in callers:
                 try:
-                    caller(**arguments)
+                    function(*[arguments[argument] for argument in wanted])
                 except refusals:
                     raise
                 except Exception:

@@ -87,7 +87,7 @@ def _load_plugins(given: Iterable[object]) -> tuple[Hooks, dict[str, str]]:
             _entry_points.choose(_entry_points.HOOKS, plugin, "plugin")
             if plugin in failures:
                 raise ConfigError(failures[plugin])
-        elif not hooks.manager.is_registered(plugin):
+        elif not any(plugin is each for _, each in hooks.manager.list_name_plugin()):
             _register(hooks, plugin, None)
     return hooks, failures
 

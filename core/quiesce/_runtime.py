@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, Self, TypeVar, overload
 
 from quiesce import _diagnostics
@@ -63,7 +64,8 @@ class Runtime(Piece):
         return TransactionBlock(self._engine, change_group)
 
     async def atransact(self, fn: Callable[[], T], *, change_group: object = None) -> T:
-        return await asyncio.to_thread(self.transact, fn, change_group=change_group)
+        call = partial(self.transact, fn, change_group=change_group)
+        return await self._home.waits.in_thread("atransact()", call)
 
     # Events
 
@@ -84,7 +86,7 @@ class Runtime(Piece):
         self._lifetime.waits.idle(timeout)
 
     async def aidle(self, timeout: float | None = None) -> None:
-        await asyncio.to_thread(self.idle, timeout)
+        await self._home.waits.in_thread("aidle()", partial(self.idle, timeout))
 
     def run(self) -> None:
         """Drive on this thread until `close()`."""
@@ -96,7 +98,7 @@ class Runtime(Piece):
         return self
 
     async def __aenter__(self) -> Self:
-        await asyncio.to_thread(self._lifetime.driver.start, False)
+        await self._home.waits.in_thread("A runtime", partial(self._lifetime.driver.start, False))
         return self
 
     async def __aexit__(self, *exception: object) -> None:

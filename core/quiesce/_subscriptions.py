@@ -27,6 +27,7 @@ class Change(NamedTuple):
     old: Any
     new: Any
     version: int
+    """The entry's new version: the commit's sequence number, or 0 if the entry is gone."""
 
     @property
     def address(self) -> Address:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 import threading
 import time
 from collections.abc import Callable
 from threading import get_ident
-from typing import Final, Protocol
+from typing import Final, Protocol, TypeVar
 
 from quiesce._clock import TICK, ManualClock
 from quiesce._engine import Engine
 from quiesce._errors import ConfigError, UsageError, WaitTimeoutError
 from quiesce._timers import EXPECTED
 from quiesce.backend import Cursor
+
+T = TypeVar("T")
 
 # How long, in real time, other threads and processes get before a manual clock jumps to a timeout.
 _PRIVATE_GRACE: Final = 1.0
@@ -53,6 +56,15 @@ class Waits:
                 f"{name}() waits, so it cannot be called inside a run, a transaction or a "
                 "callback: nothing else could happen until it returned."
             )
+
+    async def in_thread(self, name: str, call: Callable[[], T]) -> T:
+        """Make a call off the event loop. It would never get a lock that this thread holds."""
+        if self.engine.held():
+            raise UsageError(
+                f"{name} cannot be awaited inside a run, a transaction or a callback, which are "
+                "synchronous. Make the plain call there, and use rt.atransact(fn) from a coroutine."
+            )
+        return await asyncio.to_thread(call)
 
     def serve(self) -> float:
         """Give each service a turn, with a pass after it. The lock must be held."""

@@ -49,7 +49,7 @@ async def test_each_call_does_what_its_synchronous_twin_does(rt, n, clock):
 @in_a_loop
 async def test_no_call_blocks_the_loop_while_the_runtime_is_busy(rt, n, call):
     echo = rt.handler(lambda value: value, name="echo")
-    intent = echo.send(1)
+    intent = echo.send(1, delay=1)
     calls = {
         "aget": n.aget,
         "aset": lambda: n.aset(1),
@@ -72,16 +72,18 @@ async def test_no_call_blocks_the_loop_while_the_runtime_is_busy(rt, n, call):
 
 
 @pytest.mark.parametrize(
-    "call", ["aget", "aset", "atransact", "aidle", "asend", "enter", "changes"]
+    "call", ["aget", "aset", "atransact", "aidle", "asend", "intent", "enter", "changes"]
 )
 @in_a_loop
 async def test_awaiting_the_runtime_inside_a_transaction_raises_and_does_not_deadlock(rt, n, call):
+    intent = rt.stream("unserved").send(0)
     calls = {
         "aget": n.aget,
         "aset": lambda: n.aset(1),
         "atransact": lambda: rt.atransact(n.get),
         "aidle": rt.aidle,
         "asend": lambda: rt.stream("unserved").asend(1),
+        "intent": lambda: intent,
         "enter": rt.__aenter__,
         "changes": lambda: anext(n.changes()),
     }

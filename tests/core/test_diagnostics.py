@@ -71,7 +71,8 @@ def chain(rt, name):
 
 
 def test_why_leads_from_a_node_back_to_the_write(rt, orders, open_runtime):
-    assert rt.why("report") == [{"node": "report", "changed": None, "reason": "its first run"}]
+    first = {"node": "report", "changed": None, "reason": "its first run"}
+    assert rt.why("report") == [{"id": node(rt, "report")["id"], **first}]
     orders["a"].set(1)
     orders["b"].set(2)
     assert chain(rt, "report") == [("report", "total"), ("total", 'orders["b"]')]

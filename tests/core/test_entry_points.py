@@ -13,7 +13,7 @@ from tests.core.traces import logged, watch
 
 @pytest.fixture
 def install(tmp_path, monkeypatch):
-    """Puts a distribution with one module and one entry point on the path. Gives the module's name."""
+    """Puts a distribution with one entry point on the path, and gives its module's name."""
     modules = []
 
     def install(group, name, source, attribute=None):
@@ -85,7 +85,7 @@ def test_a_gate_that_raises_is_logged_and_holds_nothing(install, open_runtime, c
     source = f"class Faulty(quiesce.Gate):\n    {method} = classmethod(lambda *_: 1 / 0)"
     install("quiesce.gates", "acme_faulty", source, "Faulty")
     n = open_runtime().cell("n", default=0)
-    seen = watch(n, **{"throttle": 0} if method == "by_default" else {"acme_faulty": True})
+    seen = watch(n, **{} if method == "by_default" else {"acme_faulty": True})
     n.set(1)
     assert seen == [0, 1]
     assert "acme_faulty" in logged(caplog)[0]

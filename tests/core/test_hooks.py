@@ -1,5 +1,7 @@
 """Hook plugins that are passed as `plugins=`."""
 
+import sys
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 import pytest
@@ -41,7 +43,7 @@ def test_scheduler_hooks_tell_a_node_s_story_in_order(open_runtime, clock):
         "computation word",
         "start word",
         "end word: None",
-        'stock["tea"] -> r',
+        'stock["tea"] -> word',
         "start word",
         "end word: KeyError(0)",
     ]
@@ -122,7 +124,7 @@ def test_committed_is_told_of_local_and_remote_changes_and_not_of_aborted_ones(o
         ('stock["tea"]', value) for value in (1, 2, ABSENT)
     ]
     assert [each.old for each in seen[1:]] == [1, 2]
-    assert seen[0].version < seen[1].version < seen[2].version
+    assert seen[1].version > seen[0].version > seen[2].version == 0
 
 
 def test_cfc_read_sees_each_read_and_may_refuse_it(open_runtime):
@@ -163,7 +165,7 @@ def test_intent_hooks_follow_an_event_from_send_to_outcome(open_runtime):
         intent_tracked=lambda intent: seen.append(("tracked", intent)),
         intent_settled=lambda intent: seen.append(("settled", intent)),
     )
-    intent = open_runtime(plugins=[tracker]).handler(lambda n: n + 1, name="next").send(1)
+    intent = open_runtime(plugins=[tracker]).handler(lambda n: n + 1, name="next").send(1, delay=1)
     assert seen == [("tracked", intent)]
     assert intent.result() == 2
     assert seen == [("tracked", intent), ("settled", intent)]
@@ -224,6 +226,27 @@ def test_opened_may_refuse_a_runtime_which_is_then_closed(open_runtime):
     assert opened[0].host.closed
 
 
+@dataclass
+class Tally:
+    names: list = field(default_factory=list)
+
+    @hookimpl
+    def quiesce_run_started(self, node):
+        self.names.append(node.name)
+
+
+def test_a_plugin_may_be_unhashable_and_one_given_twice_is_called_once(open_runtime):
+    tally = Tally()
+    open_runtime(plugins=[tally, tally]).effect(tuple, name="once")
+    assert tally.names == ["once"]
+
+
+class Wrapping:
+    @hookimpl(wrapper=True)
+    def quiesce_run_started(self):
+        return (yield)
+
+
 class Uninstantiated:
     @hookimpl
     def quiesce_run_started(self, node):
@@ -238,6 +261,8 @@ class Uninstantiated:
         ([plugin(settings=lambda: refuse())], "PermissionError: not here"),
         ([plugin(settings=lambda: ["acme_limit"])], "Expected `object"),
         ([plugin(options=lambda: "acme_team")], "a list is needed"),
+        ([Wrapping()], "cannot be a wrapper"),
+        ([Tally(), Tally()], "already registered"),
         ([Uninstantiated], "an instance is needed"),
         (Uninstantiated(), "plugins= takes a list"),
         ("overlay", r"plugins=\['overlay'\]"),
@@ -249,10 +274,13 @@ def test_an_invalid_plugin_is_refused_with_its_cause(plugins, cause):
         quiesce.open("memory://", plugins=plugins)
 
 
-def test_hooks_that_nobody_implements_are_never_called(rt, monkeypatch):
-    calls = []
-    monkeypatch.setattr("pluggy.HookCaller.__call__", lambda self, **_: calls.append(self.name))
-    n = rt.cell("n", default=0)
+def test_a_write_enters_neither_pluggy_nor_a_plugin_that_is_not_in_use(rt):
+    n, packages = rt.cell("n", default=0), set()
     seen = watch(rt.computed(n.get))
-    n.set(1)
-    assert (seen, calls) == ([0, 1], [])
+    sys.setprofile(lambda frame, *_: packages.add(frame.f_globals["__name__"].partition(".")[0]))
+    try:
+        n.set(1)
+    finally:
+        sys.setprofile(None)
+    assert seen == [0, 1]
+    assert packages & {"quiesce", "pluggy", "quiesce_plugins"} == {"quiesce"}

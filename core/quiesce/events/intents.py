@@ -116,7 +116,7 @@ class Intent(Generic[R]):
 
         self._callbacks.append(post)
         try:
-            await asyncio.to_thread(self._follow)
+            await self._desk._waits.in_thread("An intent", self._follow)
             while not self._settled:
                 if engine.driven:
                     with suppress(TimeoutError):

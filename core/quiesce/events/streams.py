@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 import math
 from collections.abc import Callable
@@ -75,7 +74,9 @@ class Stream(Generic[P, R]):
         delay: float | None = None,
         ttl: float | None = None,
     ) -> Intent[R]:
-        return await asyncio.to_thread(self.send, payload, id, delay, ttl)
+        return await self._desk._waits.in_thread(
+            "asend()", lambda: self.send(payload, id, delay, ttl)
+        )
 
     def intent(self, id: str) -> Intent[R]:
         """The intent of an event that was sent earlier, from anywhere."""

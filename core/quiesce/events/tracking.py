@@ -42,9 +42,13 @@ class Tracker:
 
     def on_commit(self, intent: Intent[Any], outstanding: bool) -> Callable[[], object]:
         """What to call once a send has committed. By then its intent is often let go."""
-        if self.subscribers or self.engine.hooks.intent_tracked is not None:
+        if self._has_audience():
             return partial(self.track, intent, outstanding)
         return partial(self._track_if_held, ref(intent), outstanding)
+
+    def _has_audience(self) -> bool:
+        hooks = self.engine.hooks
+        return bool(self.subscribers or hooks.intent_tracked or hooks.intent_settled)
 
     def _track_if_held(self, reference: ref[Intent[Any]], sent_here: bool) -> None:
         intent = reference()
@@ -71,7 +75,7 @@ class Tracker:
             tracked.intents.append(ref(intent, partial(self._collect, key)))
         tracked.sent_here = tracked.sent_here or sent_here
         hook = self.engine.hooks.intent_tracked
-        if sent_here and tracked.announced is None and (self.subscribers or hook is not None):
+        if sent_here and tracked.announced is None and self._has_audience():
             tracked.announced = intent
             if hook is not None:
                 hook(intent=intent)

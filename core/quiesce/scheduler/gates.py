@@ -33,6 +33,18 @@ class Gating:
         self.timer: Timer | None = None
 
 
+def _has_default(policy: type[Gate]) -> bool:
+    return any("by_default" in vars(each) for each in policy.__mro__ if each is not Gate)
+
+
+def _by_default(name: str, policy: type[Gate], node: Node) -> bool:
+    try:
+        return bool(policy.by_default(node.handle))
+    except Exception:
+        log.exception("The gate %s raised when asked about %r, and is left off.", name, node.name)
+        return False
+
+
 class Gates:
     def __init__(
         self, marking: Marking, timers: Timers, policies: Callable[[], dict[str, type[Gate]]]
@@ -42,8 +54,18 @@ class Gates:
         self.policies = policies
         # The nodes that a timer will release.
         self.waiting: dict[Node, None] = {}
+        self._defaults: list[tuple[str, type[Gate]]] | None = None
 
     # Choosing policies
+
+    def any_by_default(self, node: Node) -> bool:
+        """Whether a node with no options has a gate. This is asked at every registration."""
+        if self._defaults is None:
+            self._defaults = [each for each in self.policies().items() if _has_default(each[1])]
+        for name, policy in self._defaults:  # noqa: SIM110 (a generator would cost more)
+            if _by_default(name, policy, node):
+                return True
+        return False
 
     def configure(self, node: Node, changed: str | None = None) -> None:
         """Give a node the policies that its options ask for, keeping those that are unchanged."""
@@ -53,7 +75,7 @@ class Gates:
             value = node.options.get(name)
             if value is False or (name in node.options and value is None):
                 continue
-            if value is not None or policy.by_default(node.handle):
+            if value is not None or _by_default(name, policy, node):
                 keep = name in old and changed != name and changed not in policy.extra_options
                 new[name] = old[name] if keep else policy(node.handle, node.options)
         if new or old:

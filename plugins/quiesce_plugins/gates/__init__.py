@@ -88,8 +88,9 @@ class AutoDebounce(Gate):
 
     @classmethod
     def by_default(cls, node: NodeHandle) -> bool:
-        gated = any(node.options.get(name) is not None for name in ("debounce", "throttle"))
-        return node.driven and node.kind == "effect" and not gated
+        if not node.driven or node.kind != "effect":
+            return False
+        return all(node.options.get(name) is None for name in ("debounce", "throttle"))
 
     def on_invalidated(self, now: float) -> None:
         slow = len(self._durations) == _RUNS and sum(self._durations) >= _RUNS * _SLOW_SECONDS
