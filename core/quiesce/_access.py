@@ -59,8 +59,7 @@ class Access(Link):
         self._computation = node
 
     def get(self, default: Any = NO_DEFAULT) -> Any:
-        engine = self._engine
-        value = see(self, DEEP) if engine.inside() else engine.read(lambda: see(self, DEEP))
+        value = see(self, DEEP) if self._engine.inside() else _see_once(self)
         shape = self._shape
         if value is ABSENT:
             return _absent(self, default)
@@ -74,6 +73,11 @@ class Access(Link):
         else:
             frozen = _frozen(self, value, ABSENT)
             self._engine.write(lambda: write(self, self._path, frozen))
+
+
+def _see_once(cell: Access) -> Any:
+    # Apart from `get`, since a compiled function with a lambda in it allocates at every call.
+    return cell._engine.read(lambda: see(cell, DEEP))
 
 
 def _absent(cell: Access, default: Any) -> Any:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from threading import get_ident
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 from quiesce._addresses import Link, Path
 from quiesce._clock import Clock
@@ -37,6 +36,7 @@ from quiesce.scheduler.settle import Settler
 from quiesce.scheduler.write_behind import WriteBehind
 
 T = TypeVar("T")
+get_ident: Final = threading.get_ident  # compiled code looks up an imported name at each use
 
 
 class Engine:

@@ -67,7 +67,7 @@ class Runner:
         transactions, replica = self.transactions, self.replica
         if replica.changed:
             transactions.dispatch()
-        tentative = bool(replica.layers) and self._remember(node, intact)
+        tentative = len(replica.layers) > 0 and self._remember(node, intact)
         node.fallback = None
         former = None if node.children is None else self.registry.disown(node)
         timed = node.gating is not None or (self.hooks.watch_runs and node.part is None)

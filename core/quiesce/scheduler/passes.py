@@ -50,13 +50,8 @@ class Passes:
 
     def unprepared(self) -> bool:
         replica, marking = self.replica, self.marking
-        return bool(
-            replica.changed
-            or replica.reports
-            or self.transactions.deferred
-            or marking.muted
-            or marking.gated
-        )
+        changes = len(replica.changed) + len(replica.reports) + len(self.transactions.deferred)
+        return changes + len(marking.muted) + len(marking.gated) > 0
 
     def prepare(self) -> None:
         """Do what comes after changes are dispatched and before any node runs."""

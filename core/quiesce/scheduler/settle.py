@@ -148,7 +148,7 @@ class Settler:
         self.stack.append(node)
 
     def _stopped(self, node: Node) -> bool:
-        return bool(self.feedback.writes) and self.feedback.stops(node)
+        return len(self.feedback.writes) > 0 and self.feedback.stops(node)
 
     def _finish(self, node: Node) -> None:
         if node.status == BUSY:
