@@ -20,6 +20,11 @@ class NodeHandle:
         return self._node.name
 
     @property
+    def serial(self) -> int:
+        """Its `id` in `rt.graph()` and `rt.why()`. Unlike its name, no other node has it."""
+        return self._node.serial
+
+    @property
     def kind(self) -> str:
         """One of "computation", "effect" and "handler"."""
         return self._node.kind

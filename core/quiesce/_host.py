@@ -19,6 +19,7 @@ from quiesce._errors import UsageError
 from quiesce._handles import NodeHandle
 from quiesce._leases import Lease, Renewer
 from quiesce._observe import observe, observe_notes
+from quiesce._peek import peek
 from quiesce._provenance import Met
 from quiesce._reads import Trail
 from quiesce._subscriptions import Listener
@@ -99,6 +100,14 @@ class Host:
     def nodes(self) -> list[NodeHandle]:
         """Every node, in the order of `rt.graph()`."""
         return self._engine.locked(lambda: [node.handle for node in self._engine.registry.nodes])
+
+    def peek(self, node: NodeHandle) -> dict[str, Any]:
+        """A node's item of `rt.graph()` with its `why`, `value` and `error`, demanding nothing.
+
+        The value is in its stored form, and ABSENT if there is none. If `withhold` hides the
+        value or the error, `withheld` is "annotated", or "outdated" where that cannot be told.
+        """
+        return self._engine.call(lambda: peek(self._engine, node._node))
 
     def _stats(self) -> dict[str, int]:
         engine = self._engine
