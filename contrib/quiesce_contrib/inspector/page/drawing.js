@@ -1,0 +1,89 @@
+// Drawing boxes and arrows, which dagre lays out.
+
+import { byId, show, svg } from "./dom.js";
+import { linkTo } from "./route.js";
+import { frame } from "./viewport.js";
+import { shorten } from "./words.js";
+
+const LINE = 15;
+const CORNERS = { document: 0, effect: 18 };
+
+let laidOut = { key: "", layout: null };
+let current = null;
+
+export function draw({ boxes, arrows, caption }, chosen, open) {
+  byId("caption").textContent = caption;
+  const texts = boxes.map(linesOf);
+  const sizes = texts.map(sizeOf);
+  const key = JSON.stringify([boxes.map((box) => box.id), sizes, arrows]);
+  if (key !== laidOut.key) laidOut = { key, layout: layOut(sizes, arrows) };
+  const { layout } = laidOut;
+  const centre = boxes.findIndex((box) => box.id === chosen);
+  current = { boxes, open };
+  show(
+    byId("scene"),
+    arrows.map(([from, to]) => arrow(layout.edge(from, to), from === centre || to === centre)),
+    boxes.map((box, index) => shape(box, index, texts[index], layout.node(index), index === centre)),
+  );
+  if (boxes.length) frame(layout.graph(), layout.node(centre), chosen);
+}
+
+function linesOf(box) {
+  const about = box.kind === "document" ? box.kind : `${box.kind} · ${box.state}`;
+  const lines = [shorten(box.name, 30), box.summary ?? about];
+  if (box.declassifies) lines.push(shorten(`declassifies ${box.declassifies.join(", ")}`, 34));
+  return lines;
+}
+
+// Wide enough for any state, so that a change of state moves nothing.
+function sizeOf([name, ...rest]) {
+  const widths = rest.map((line) => 5.8 * Math.max(line.length, 21));
+  const wide = name.replace(/[\0-\u10ff…]/g, "").length;
+  const width = Math.max(7.3 * (name.length + 0.7 * wide), ...widths) + 24;
+  return { width: Math.ceil(width), height: LINE * (rest.length + 1) + 14 };
+}
+
+function layOut(sizes, arrows) {
+  const layout = new dagre.graphlib.Graph().setGraph({ rankdir: "LR", nodesep: 18, ranksep: 44 });
+  sizes.forEach((size, index) => layout.setNode(`${index}`, { ...size }));
+  for (const [from, to] of arrows) layout.setEdge(`${from}`, `${to}`, {});
+  if (sizes.length) dagre.layout(layout);
+  return layout;
+}
+
+function arrow({ points }, near) {
+  let path = `M${points[0].x} ${points[0].y}`;
+  for (let index = 1; index < points.length - 1; index++) {
+    const [bend, next] = [points[index], points[index + 1]];
+    const end = index === points.length - 2 ? next : middle(bend, next);
+    path += `Q${bend.x} ${bend.y} ${end.x} ${end.y}`;
+  }
+  return svg("path", { class: near ? "arrow near" : "arrow", d: path, "marker-end": "url(#tip)" });
+}
+
+const middle = (a, b) => ({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 });
+
+function shape(box, index, lines, { x, y, width, height }, chosen) {
+  const outline = (shift) =>
+    svg("rect", { x: shift, y: shift, width, height, rx: CORNERS[box.kind] ?? 6 });
+  // An element outlives a redrawing that leaves it looking the same, but its members may change.
+  function click(event) {
+    event.preventDefault();
+    current.open(current.boxes[index]);
+  }
+  return svg(
+    "a",
+    {
+      class: `box ${box.state}`,
+      transform: `translate(${x - width / 2} ${y - height / 2})`,
+      "aria-current": chosen,
+      ...(box.members ? { href: "#graph", click } : { href: linkTo(box.id) }),
+    },
+    svg("title", {}, box.name),
+    box.members && [outline(8), outline(4)],
+    outline(0),
+    lines.map((line, row) =>
+      svg("text", { class: ["name", "about", "declassifies"][row], x: 12, y: 19 + LINE * row }, line),
+    ),
+  );
+}
