@@ -99,7 +99,31 @@ def test_options_settle_what_is_ambiguous(loaded):
     assert loaded(text, "--key=id", "--decimal=comma")["a"]["v"] == 1.234
     assert loaded(text, "--key=id", "--decimal=point")["a"]["v"] == 1234
     assert loaded(text, "--key=id", "--text=v")["a"]["v"] == "1,234"
-    assert list(loaded("id\nчай\n".encode("koi8-r"), "--key=id", "--encoding=koi8-r")) == ["чай"]
+    tea = "чай"
+    assert list(loaded(f"id\n{tea}".encode("koi8-r"), "--key=id", "--encoding=koi8-r")) == [tea]
+
+
+def test_options_name_columns_in_any_case_and_rows_keep_the_files(loaded):
+    assert loaded("ID,Size\nNA,1\n", "--key=id", "--text=size") == {"NA": {"ID": "NA", "Size": "1"}}
+    assert loaded("ID\nID,id\na,b\n", "--key=id") == {"b": {"ID": "a", "id": "b"}}
+
+
+def test_a_nul_is_text(loaded):
+    rows = loaded(CSV.replace("dark", "dark\0"), "--key=sku", "--encoding=utf-8")
+    assert rows["007"]["name"] == "Café, dark\0"
+
+
+@pytest.mark.parametrize(
+    ("rows", "note"),
+    [
+        ("a,1\nb,NA\nc,(2)\n", "The column 'v' stays text, since line 4 has '(2)'.\n"),
+        ("a,1\nb,2\nTotal,3\n", "Line 4 looks like a total, and was read as a row.\n"),
+        ("1,tea\n2,pot\nc,7\n", ""),
+    ],
+)
+def test_what_may_be_a_slip_in_the_file_is_noted(rows, note):
+    outcome = run("load", "d", write("id,v\n" + rows), "--key=id", "--store=memory://")
+    assert (outcome.text, outcome.stderr) == ("Loaded 3 rows into d.\n", note)
 
 
 def test_guesses_are_said_on_standard_error():

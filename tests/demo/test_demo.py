@@ -143,6 +143,7 @@ def test_a_spreadsheets_file_gives_the_same_figures():
 
     saved = (HEADER + ROWS).replace(",", ";").replace(".", ",").replace("\n", "\r\n\r\n")
     assert figures("\ufeffWeather\r\n" + saved) == figures(HEADER + ROWS)
+    assert figures(HEADER.upper() + ROWS) == figures(HEADER + ROWS)
 
 
 @pytest.mark.parametrize(
@@ -157,6 +158,8 @@ def test_a_spreadsheets_file_gives_the_same_figures():
         (HEADER + ROWS + "LGA,2013,2,30,1,1,0,t\n", "line 5: day .*range"),
         (HEADER + ROWS + "LGA,99999999999,2,1,1,1,0,t\n", "line 5: .*out of range"),
         (HEADER + ROWS + "L/GA,2013,2,1,1,1,0,t\n", r"line 5: .*origin"),
+        (HEADER + ROWS + "ewr,2013,2,1,1,1,0,t\n", "line 5: the origin 'ewr' .* capitals"),
+        (HEADER + ROWS + "LGA\0,2013,2,1,1,1,0,t\n", "line 5: the origin"),
         (HEADER + ROWS + "LGA,2013,2,1,1,1,0,\n", "line 5: the key 'time_hour'"),
         (HEADER + ROWS + "LGA,2013,2,1,1,1,0," + "t" * 5000, "4 KiB"),
         (HEADER + ROWS + "LGA,2013,2", "line 5: the header has 8 fields, and this row has 3"),

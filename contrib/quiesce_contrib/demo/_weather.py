@@ -3,6 +3,7 @@
 readings -> by_day -> daily -> by_month -> monthly
 """
 
+import re
 from datetime import date
 from math import fsum
 from typing import Annotated
@@ -16,7 +17,7 @@ Measure = Annotated[float, Meta(gt=-1e6, lt=1e6)] | None
 
 
 class Reading(Struct, frozen=True):
-    origin: Annotated[str, Meta(pattern=r"\A\w{1,16}\Z")]
+    origin: str
     year: int
     month: int
     day: int
@@ -25,6 +26,8 @@ class Reading(Struct, frozen=True):
     precip: Measure
 
     def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Z0-9]{1,16}", self.origin):
+            raise ValueError(f"the origin {self.origin!r} is not a code in capitals, such as JFK")
         if not all(0 < part < 10_000 for part in (self.year, self.month, self.day)):
             raise ValueError("the year, month or day is out of range")
         date(self.year, self.month, self.day)  # there is no 30 February

@@ -6,11 +6,12 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 import typer
+from msgspec.inspect import type_info
 
 from quiesce import InvalidValueError
 from quiesce_plugins.cli._numbers import MISSING
 from quiesce_plugins.cli._output import printable
-from quiesce_plugins.cli._rows import Row, RowReader
+from quiesce_plugins.cli._rows import Row, RowReader, column_named
 
 T = TypeVar("T")
 
@@ -28,14 +29,20 @@ def read_rows(
     `key` lists the columns that identify a row. What was guessed is said on standard error.
     """
     reader = RowReader(file, key, [], decimal, encoding)
+    rows = by_key(reader.read(), key, file)
+    columns = {column for row in rows.values() for column in row.fields}
+    wanted = [each.encode_name for each in getattr(type_info(type), "fields", ())]
+    renamed = {column_named(name, columns): name for name in wanted}
+    keys = [column_named(name, columns) for name in key]
     found = {}
-    for name, row in by_key(reader.read(), key, file).items():
+    for name, row in rows.items():
         # One bad value leaves its column as text, and the error should blame that value's line.
         fields = row.fields | {
-            column: None if value.strip() in MISSING and column not in key else value.strip()
+            column: None if value.strip() in MISSING and column not in keys else value.strip()
             for column, value in row.fields.items()
             if isinstance(value, str)
         }
+        fields = {renamed.get(column, column): value for column, value in fields.items()}
         try:
             found[name] = msgspec.convert(fields, type, strict=False)
         except msgspec.ValidationError as error:

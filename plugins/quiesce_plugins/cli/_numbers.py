@@ -43,6 +43,18 @@ def number_columns(
     return readings[decimal]
 
 
+def stray_text(table: Mapping[int, Mapping[str, str]], column: str) -> list[str]:
+    """A note for a column that stays text, if at least half of its values are numbers."""
+    texts = {line: row[column] for line, row in table.items() if row[column].strip() not in MISSING}
+    words = {text for text in set(texts.values()) if not any(_read({text}, m) for m in _MARKS)}
+    lines = [line for line, text in texts.items() if text in words]
+    if not lines or 2 * len(lines) > len(texts):
+        return []
+    return [
+        f"The column {column!r} stays text, since line {lines[0]} has {texts[lines[0]][:40]!r}."
+    ]
+
+
 def _choose(
     table: Mapping[int, Mapping[str, str]],
     point: dict[str, Numbers],

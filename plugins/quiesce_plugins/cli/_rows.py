@@ -5,20 +5,23 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from quiesce import InvalidValueError
 from quiesce_plugins.cli._json import STRICT
-from quiesce_plugins.cli._numbers import number_columns
+from quiesce_plugins.cli._numbers import number_columns, stray_text
 
 # chardet and clevercsv are imported where they are used, since most commands read no file.
 
 _SPACE: Final = re.compile(r"\s*")
 _DELIMITERS: Final = [",", ";", "\t", "|"]
 _SAMPLE_LINES: Final = 50
+_SPELLINGS: Final[Sequence[Callable[[str], str]]] = (str, str.casefold)
+_TOTAL: Final = re.compile(r"\s*(grand |sub)?totals?:?\s*", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -26,6 +29,12 @@ class Row(NamedTuple):
     fields: dict[str, Any]
     # The fields as the file has them. Keys are made from these, so that `1.50` stays `1.50`.
     written: dict[str, Any]
+
+
+def column_named(name: str, columns: Collection[str]) -> str:
+    """The column with this name or, failing that, the only one that differs from it by case."""
+    alike = [column for column in columns if column.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else name
 
 
 @dataclass
@@ -111,7 +120,9 @@ class RowReader:
         for name, count in Counter(filter(None, names)).items():
             if count > 1:
                 raise self._error(start + 1, f"{count} columns are named {name!r}. Rename one.")
-        for name in self.text_columns:
+        keys = {key: column_named(key, names) for key in self.keys}
+        texts = [column_named(name, names) for name in self.text_columns]
+        for name in texts:
             if name not in names:
                 raise self._error(start + 1, f"there is no column {name!r} to keep as text.")
         # A column with no name, as a row number often is, is named after its position.
@@ -119,16 +130,26 @@ class RowReader:
             if not name and any("".join(record[index : index + 1]) for _, record in records):
                 names[index] = f"column {index + 1}"
         table = {line: self._fields(line, record, names) for line, record in records}
-        columns = [name for name in names if name and name not in self.text_columns]
+        columns = [name for name in names if name and name not in texts]
         try:
             numbers = number_columns(table, columns, delimiter, self.decimal, self.notes)
         except InvalidValueError as error:
             raise InvalidValueError(f"{self.path}, {error}") from None
-        for name in self.keys:
+        for name in columns:
+            if name not in numbers and name not in keys.values():
+                self.notes += stray_text(table, name)
+        for line, record in records[-1:]:
+            if _TOTAL.fullmatch(record[0]):
+                self.notes.append(f"Line {line} looks like a total, and was read as a row.")
+        for name in keys.values():
             if None in numbers.get(name, {}).values():
                 del numbers[name]  # a key such as NA is a name, not a gap
         return [
-            Row(line, row | {name: values[row[name]] for name, values in numbers.items()}, row)
+            Row(
+                line,
+                row | {name: values[row[name]] for name, values in numbers.items()},
+                row | {key: row.get(name) for key, name in keys.items()},
+            )
             for line, row in table.items()
         ]
 
@@ -148,13 +169,15 @@ class RowReader:
         import clevercsv
 
         top = lines[:_SAMPLE_LINES]
-        for start, line in enumerate(top):
-            if all(key in line for key in self.keys):
-                sample = "".join(lines[start : start + _SAMPLE_LINES])
+        for spell, (start, line) in product(_SPELLINGS, enumerate(top)):
+            wanted = set(map(spell, self.keys))
+            if all(key in spell(line) for key in wanted):
+                # The detector raises at a NUL, which the reader takes as any other character.
+                sample = "".join(lines[start : start + _SAMPLE_LINES]).replace("\0", "")
                 dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
                 delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
                 names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                if {name.strip() for name in names} >= set(self.keys):
+                if {spell(name.strip()) for name in names} >= wanted:
                     return start, delimiter
         first = next((line.strip() for line in top if line.strip()), None)
         if first is None:
