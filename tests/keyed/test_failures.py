@@ -48,6 +48,8 @@ def test_a_row_with_no_group_fails_every_whole_downstream(shop, calls):
     for cell in (shop.groups, shop.units, total):
         with pytest.raises(KeyError, match="customer"):
             cell.get()
+    with pytest.raises(KeyError, match="customer"):
+        shop.groups.keys()
     assert shop.units["ann"].get() == 3
     shop.orders["d"].delete()
     assert total.get() == 303

@@ -109,3 +109,34 @@ def test_a_chain_of_collections_that_each_have_many_readers(rt, order):
             cell.set(5)
         assert readers[307].get() == 10
     assert seen == [(1, 1), (5, 10)]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("declared", ["in order", "backwards"])
+@pytest.mark.parametrize("inside", [True, False], ids=["read in the transaction", "after it"])
+def test_a_collection_that_reads_another_through_a_reader(rt, order, declared, inside):
+    rows, others = rt.cell("rows"), rt.cell("others")
+    others.set({"a": 1})
+    one, pairs, seen = rt.computed(lambda: 1), [], []
+
+    def add(n):
+        pairs.append((n, between.get()))
+        return n + between.get()
+
+    def declare_first():
+        return keyed.map(rows, lambda n: n * one.get())
+
+    if declared == "in order":
+        first, second = declare_first(), keyed.map(others, add)
+    else:
+        second, first = keyed.map(others, add), declare_first()
+    between = readers_of(rt, first)[7]
+    last = readers_of(rt, second, ["a"] * 300)[0]
+    last.sink(seen.append)
+    with rt.transaction():
+        for cell in [others["a"], rows["k7"]][::order]:
+            cell.set(5)
+        assert not inside or last.get() == 10
+    assert seen == [2, 10]
+    if declared == "in order":
+        assert pairs == [(1, 1), (5, 5)]

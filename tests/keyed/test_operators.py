@@ -300,3 +300,36 @@ def test_a_collection_is_named_after_its_function(rt):
     with pytest.raises(ConfigError, match="name="):
         keyed.filter(rows, negated)
     assert [keyed.reduce(rows, operator.add).get() for _ in range(2)] == [1, 1]
+
+
+def test_the_graph_shows_what_each_key_read(shop):
+    totals = next(node for node in shop.rt.graph() if node["name"] == "totals")
+    assert totals["reads"] == ["orders", 'prices["tea"]', 'prices["jam"]']
+
+
+def test_keys_come_sorted_whatever_their_history(rt):
+    rows = rt.cell("rows", default={})
+    kept, groups = keyed.filter(rows, bool), keyed.group_by(rows, lambda row: "all")
+    for key in "cab":
+        rows[key].set(1)
+        assert list(kept.get()) == list(groups["all"].get()) == sorted(rows.get())
+
+
+def test_a_change_costs_one_commit(shop, read_all):
+    backend = shop.rt.host.backend
+    shop.revenue.sink(lambda total: None)
+    shop.rt.idle()
+    cursor = backend.load(()).cursor
+    shop.orders["b"]["qty"].set(3)
+    read_all(shop)
+    assert backend.load(()).cursor.sequence == cursor.sequence + 1
+
+
+def test_sum_refuses_floats_with_decimals(rt):
+    rows = rt.cell("rows", type=dict[str, float | Decimal])
+    rows.set({"a": 0.5, "b": Decimal("0.5")})
+    total = keyed.sum(rows)
+    with pytest.raises(InvalidValueError, match="Floats and Decimals"):
+        total.get()
+    rows["b"].delete()
+    assert total.get() == 0.5
