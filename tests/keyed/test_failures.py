@@ -152,7 +152,7 @@ def test_a_decision_on_a_total_conflicts_with_a_change_beneath_it(shop, open_run
     target = open_runtime().cell(path[0])
     for step in path[1:]:
         target = target[step]
-    with pytest.raises(ConflictError), shop.rt.transaction():  # noqa: PT012
+    with pytest.raises(ConflictError), shop.rt.transaction():
         shop.rt.cell("report").set(shop.revenue.get())
         target.set(10)
     assert not shop.rt.cell("report").exists()

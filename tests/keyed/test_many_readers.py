@@ -69,7 +69,7 @@ def test_dormant_readers_demand_nothing(rt, negated, calls):
 def test_a_transaction_reads_its_own_write_through_a_reader(rt, negated):
     readers, seen = readers_of(rt, negated), []
     readers[7].sink(seen.append)
-    with pytest.raises(ZeroDivisionError), rt.transaction():  # noqa: PT012
+    with pytest.raises(ZeroDivisionError), rt.transaction():
         rt.cell("rows")["k7"].set(2)
         assert readers[7].get() == -2
         raise ZeroDivisionError

@@ -74,7 +74,7 @@ def test_only_changed_keys_are_stored_again(restart, read_all):
 
 
 def test_an_aborted_value_is_not_resumed(shop, restart):
-    with pytest.raises(ZeroDivisionError), shop.rt.transaction():  # noqa: PT012
+    with pytest.raises(ZeroDivisionError), shop.rt.transaction():
         shop.prices["jam"].set(100)
         assert shop.revenue.get() == 1404
         raise ZeroDivisionError
@@ -160,8 +160,9 @@ def test_a_row_may_read_a_stored_result(open_runtime, calls):
     for rate, ran in [(2, ["m:a"]), (2, []), (3, ["m:a"])]:
         with open_runtime() as rt:
             rt.cell("rows").set({"a": 5})
-            rt.cell("rate").set(rate)
-            rt.computed(lambda cell=rt.cell("rate"): cell.get(), name="rate").get()
+            source = rt.cell("rate")
+            source.set(rate)
+            rt.computed(lambda cell=source: cell.get(), name="rate").get()
         with open_runtime() as rt:
             stored = rt.result("rate")
             scaled = calls.declare(keyed.map, rt.cell("rows"), lambda n, r=stored: n * r.get(), "m")
@@ -174,7 +175,8 @@ def test_a_row_that_read_part_of_a_result_is_not_proved_by_the_whole(open_runtim
         for reads_rows in (False, True):
             with open_runtime() as rt:
                 rt.cell("rows").set({"k": "a"})
-                rt.cell("settings").set(settings)
-                copy = rt.computed(lambda cell=rt.cell("settings"): cell.get(), name="copy")
+                source = rt.cell("settings")
+                source.set(settings)
+                copy = rt.computed(lambda cell=source: cell.get(), name="copy")
                 found = keyed.map(rt.cell("rows"), lambda k, c=copy: c[k].get("absent"), name="m")
                 assert found["k"].get() == expected if reads_rows else copy.get() == settings

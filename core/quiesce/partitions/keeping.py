@@ -7,7 +7,7 @@ row in `$results` links to it. The rows count only if they add up to the observa
 
 from __future__ import annotations
 
-from typing import Any, Final
+from typing import Final
 
 from msgspec import MsgspecError, msgpack
 
