@@ -112,7 +112,7 @@ def _see_default(cell: Access, depth: int) -> Any:
 def see_at(cell: Access, path: Path, depth: int) -> Any:
     reads = cell._engine.reads
     node = cell._computation
-    if node is not None:
+    if node is not None and len(path) == 1:
         seen = reads.result(node, (), depth)
     elif cell._shape.stored:
         seen = reads.data(cell._document, path, depth)

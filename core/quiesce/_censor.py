@@ -15,7 +15,7 @@ from quiesce._addresses import RESULTS, Address, Link
 from quiesce._documents import Entry
 from quiesce._observe import observe_notes
 from quiesce._provenance import Provenance, met, parent_of
-from quiesce._values import ABSENT
+from quiesce._values import ABSENT, UNLOADED
 from quiesce.events.records import EVENTS
 from quiesce.scheduler.node import FEED, HANDLER, NOBODY, SHAPE, Node, Read
 from quiesce.scheduler.observations import Digested
@@ -88,7 +88,9 @@ class Censor:
     def _withholds(self, read: Read) -> bool:
         if type(read.seen) is Digested:  # it resumed, so what it met is not known
             document = read.document
-            return document is None or document.producer is not None or bool(document.head.note)
+            if document is None or document.producer is not None:
+                return True
+            return document.head.value is UNLOADED or document.head.note is not None
         return read.note is not None and any(
             test(each)
             for plugin, test in self._tests.items()

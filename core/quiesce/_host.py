@@ -225,6 +225,11 @@ class Host:
         """
         self._engine.requirements.provenance.withheld[plugin] = test
 
+    @property
+    def withholding(self) -> bool:
+        """Whether any plugin withholds data, which code outside a transaction may have read."""
+        return bool(self._engine.requirements.provenance.withheld)
+
     def annotation(self, plugin: str, entry: Address) -> str | None:
         """A plugin's data on a document's head (an empty path) or on a row (one key).
 

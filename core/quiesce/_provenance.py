@@ -46,6 +46,16 @@ def parent_of(node: Node) -> Node | None:
     return parent
 
 
+def has_met_any(node: Node) -> bool:
+    """Whether it has read annotated data, or may have captured some from an ancestor."""
+    each: Node | None = node
+    while each is not None:
+        if any(read.note is not None for read in each.reads):
+            return True
+        each = parent_of(each)
+    return False
+
+
 class Provenance:
     def __init__(self) -> None:
         # For each plugin that has asked, whether something met must stay out of diagnostics.

@@ -165,13 +165,12 @@ class Writes:
         self.violations += 1
         if node.serial not in self._warned:
             self._warned.add(node.serial)
-            if any(read.note is not None for read in node.reads):
-                path = ()  # its keys may have been made from annotated values
+            transaction = self.transactions.view(self.transactions.unit())
             log.warning(
                 "The computation %r wrote to %s, outside its write surface, so reading that will "
                 "not bring it up to date. Declare the cell in writes= or envelopes=.",
                 node.name,
-                Address(document.id, without_end(path)),
+                transaction.show(Address(document.id, without_end(path))),
             )
 
 

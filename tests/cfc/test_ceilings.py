@@ -120,7 +120,7 @@ def test_a_computation_may_have_a_ceiling(rt, secret):
         rt.computed(lambda: secret.get(), name="report", ceiling=[]).get()
 
 
-def test_a_transaction_in_an_effect_cannot_launder_through_a_computation(rt, secret):
+def test_a_result_computed_before_its_input_was_labelled_is_not_shown(rt, secret):
     copy = rt.cell("copy", default=0)
     shown, seen = rt.computed(lambda: copy.get()), []
     shown.sink(seen.append, ceiling=[])

@@ -175,7 +175,7 @@ def test_keyed_operators_over_secret_keys(rt, email, told):
     assert "joined" in told(rt)
 
 
-def test_children_named_after_a_secret(rt, email, told):
+def test_a_child_that_reads_at_what_it_captured(rt, email, told):
     @rt.effect
     def parent():
         value = email.get()

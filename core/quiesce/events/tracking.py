@@ -12,6 +12,7 @@ from weakref import ref
 from quiesce._engine import Engine
 from quiesce.events.event import DROPPED, ERRORED, PENDING
 from quiesce.events.watcher import Watcher
+from quiesce.scheduler.execute import report
 
 if TYPE_CHECKING:
     from quiesce.events.intents import Intent
@@ -107,8 +108,11 @@ class Tracker:
         for subscriber in list(self.subscribers):
             try:
                 subscriber(intent)
-            except Exception:
-                log.exception("An on_outcome subscriber raised for %r.", intent)
+            except Exception as error:
+                if self.engine.requirements.provenance.withheld:  # its reads are not recorded
+                    report("An on_outcome subscriber", error, True)
+                else:
+                    log.exception("An on_outcome subscriber raised for %r.", intent)
 
     def _drop(self, key: Key) -> None:
         del self.tracked[key]

@@ -12,6 +12,7 @@ from quiesce._addresses import RESULTS, Address
 from quiesce._errors import UsageError
 from quiesce._hooks import Hooks
 from quiesce._observe import observe, observe_notes
+from quiesce._provenance import has_met_any
 from quiesce._replica import Replica
 from quiesce._transactions import EchoError, Transactions
 from quiesce._values import ABSENT, Failure, freeze, is_scalar, same
@@ -190,8 +191,7 @@ class Runner:
             return self._close(node)
         if isinstance(error, EchoError):
             self.refused[node] = None
-        annotated = any(read.note is not None for read in node.reads)
-        report(f"The effect {node.name!r}", error, annotated)
+        report(f"The effect {node.name!r}", error, has_met_any(node))
         return None
 
     def _discard(self, node: Node) -> None:
@@ -256,9 +256,8 @@ def report(who: str, error: BaseException, annotated: bool) -> None:
     if not annotated:
         log.error("%s raised %s: %s", who, type(error).__name__, error, exc_info=error)
         return
-    log.error(
-        "%s raised %s. The message is withheld, since it read annotated data.\n%s",
-        who,
-        type(error).__name__,
-        "".join(traceback.format_tb(error.__traceback__)).rstrip(),
-    )
+    message = ". The message is withheld, since it read annotated data."
+    if getattr(error, "quotes_no_value", False):
+        message = f": {error}"
+    frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+    log.error("%s raised %s%s\n%s", who, type(error).__name__, message, frames)
