@@ -43,7 +43,8 @@ export function showNeighbours(latest, chosen) {
       html("span", { class: "note" }, box.kind),
     ),
     node && [result(node), why(node.why), timings(node)],
-    node && [list("Reads", node.reads, address), list("May write", node.writes, address)],
+    node && list("Reads", node.reads, addressAmong(graph.before.get(chosen))),
+    node && list("May write", node.writes, addressAmong(graph.after.get(chosen))),
     box.kind === "document" && neighbours("Written by", graph.before.get(chosen)),
     neighbours("Read by", graph.after.get(chosen).filter((each) => each.kind !== "document")),
     node && declaration(node),
@@ -78,7 +79,10 @@ function list(title, { items, count }, row) {
 
 const link = (id, name) => html("a", { href: linkTo(id) }, html("code", {}, name));
 
-const address = (text) => html("code", {}, text);
+const addressAmong = (boxes) => (text) => {
+  const box = boxes.find(({ name }) => text === name || text.startsWith(`${name}[`));
+  return box ? link(box.id, text) : html("code", {}, text);
+};
 
 const why = (steps) =>
   list("Why it last ran", steps, (step) => [link(step.id, step.node), `: ${step.reason}`]);

@@ -6,6 +6,8 @@ import { frame } from "./viewport.js";
 import { shorten } from "./words.js";
 
 const LINE = 15;
+const GAP = 48;
+const TIP = 7;
 const CORNERS = { document: 0, effect: 18 };
 
 let laidOut = { key: "", layout: null };
@@ -22,7 +24,7 @@ export function draw({ boxes, arrows, caption }, chosen, open) {
   current = { boxes, open };
   show(
     byId("scene"),
-    arrows.map(([from, to]) => arrow(layout.edge(from, to), from === centre || to === centre)),
+    arrows.map(([from, to]) => arrow(layout, from, to, from === centre || to === centre)),
     boxes.map((box, index) => shape(box, index, texts[index], layout.node(index), index === centre)),
   );
   if (boxes.length) frame(layout.graph(), layout.node(centre), chosen);
@@ -37,31 +39,39 @@ function linesOf(box) {
 
 // Wide enough for any state, so that a change of state moves nothing.
 function sizeOf([name, ...rest]) {
-  const widths = rest.map((line) => 5.8 * Math.max(line.length, 21));
+  const widths = rest.map((line) => 6 * Math.max(line.length, 21));
   const wide = name.replace(/[\0-\u10ff…]/g, "").length;
   const width = Math.max(7.3 * (name.length + 0.7 * wide), ...widths) + 24;
   return { width: Math.ceil(width), height: LINE * (rest.length + 1) + 14 };
 }
 
 function layOut(sizes, arrows) {
-  const layout = new dagre.graphlib.Graph().setGraph({ rankdir: "LR", nodesep: 18, ranksep: 44 });
+  const layout = new dagre.graphlib.Graph().setGraph({ rankdir: "LR", nodesep: 18, ranksep: GAP });
   sizes.forEach((size, index) => layout.setNode(`${index}`, { ...size }));
   for (const [from, to] of arrows) layout.setEdge(`${from}`, `${to}`, {});
   if (sizes.length) dagre.layout(layout);
   return layout;
 }
 
-function arrow({ points }, near) {
-  let path = `M${points[0].x} ${points[0].y}`;
-  for (let index = 1; index < points.length - 1; index++) {
-    const [bend, next] = [points[index], points[index + 1]];
-    const end = index === points.length - 2 ? next : middle(bend, next);
-    path += `Q${bend.x} ${bend.y} ${end.x} ${end.y}`;
+// From side to side, through the gaps that the layout has left for it in the columns between.
+function arrow(layout, from, to, near) {
+  const [source, target] = [layout.node(from), layout.node(to)];
+  const way = Math.sign(target.x - source.x);
+  const stops = [{ x: source.x + (way * source.width) / 2, y: source.y }];
+  const { points } = layout.edge(from, to);
+  for (let index = 2; index < points.length - 2; index += 2) {
+    const [before, { y }, after] = points.slice(index - 1, index + 2);
+    stops.push({ x: before.x + way * (GAP / 2), y }, { x: after.x - way * (GAP / 2), y });
   }
+  const end = target.x - (way * target.width) / 2;
+  stops.push({ x: end - way * TIP, y: target.y });
+  const curves = stops.slice(1).map(({ x, y }, index) => {
+    const middle = (stops[index].x + x) / 2;
+    return `C${middle} ${stops[index].y} ${middle} ${y} ${x} ${y}`;
+  });
+  const path = `M${stops[0].x} ${stops[0].y}${curves.join("")}H${end}`;
   return svg("path", { class: near ? "arrow near" : "arrow", d: path, "marker-end": "url(#tip)" });
 }
-
-const middle = (a, b) => ({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 });
 
 function shape(box, index, lines, { x, y, width, height }, chosen) {
   const outline = (shift) =>

@@ -1,0 +1,102 @@
+"""No labelled value reaches the page, by any route."""
+
+from contextlib import suppress
+
+import pytest
+from tests.inspector.asking import about, ask, boxes, everything
+from tests.spans.notation import days, publish, recording
+
+from quiesce_plugins import keyed
+from quiesce_plugins.cfc import label
+from quiesce_plugins.spans import Pipeline
+
+
+@pytest.fixture
+def email(rt):
+    cell = rt.cell("users")["ann"]["email"]
+    cell.set("SECRET@example.org")
+    return cell
+
+
+@pytest.mark.parametrize("mode", ["enforce", "observe", "off"])
+def test_nothing_made_from_labelled_data_is_told(open_runtime, visit, email, mode):
+    label(email, "pii")
+    rt = open_runtime(cfc=mode)
+    users = rt.cell("users")
+    email = users["ann"]["email"]
+    first = rt.computed(lambda: email.get(), name="first")
+    second = rt.computed(lambda: [first.get()], name="second")
+    failing = rt.computed(lambda: int(first.get()), name="failing")
+    mapped = keyed.map(users, lambda row: row["email"], name="mapped")
+    grouped = keyed.group_by(users, lambda row: row["email"], name="grouped")
+    for each in (second, failing, mapped, grouped):
+        with suppress(ValueError):
+            each.get()
+    effect = rt.effect(lambda: int(email.get()), name="effect")
+
+    @rt.effect
+    def parent():
+        captured = email.get()
+        rt.computed(lambda: captured, name="child")
+        rt.effect(lambda: int(captured), name="failing child")
+
+    rt.transact(lambda: rt.stream("mail").send(email.get(), id=email.get()))
+    rt.handler(lambda _: int(email.get()), name="parse").send(None)
+    if mode != "off":
+        pipe = Pipeline(rt, "pipe")
+        raw = pipe.source("raw")
+        recording(pipe, "daily", raw, then=lambda span: int(email.get()))
+        publish(raw, days(0))
+        assert pipe.work().failed == 1
+
+    client = visit(rt)
+    assert "SECRET" not in everything(client)
+    for each in (first, second, failing, mapped, grouped, effect):
+        assert about(client, each)["withheld"]
+    events = ask(client, "events")
+    assert [events[kind]["items"][0]["withheld"] for kind in ("pending", "failed")] == [True, True]
+
+
+def test_public_and_declassified_data_is_told(rt, client, email):
+    label(email, "pii")
+    keys = rt.computed(lambda: rt.cell("users").keys(), name="keys")
+    length = rt.computed(lambda: len(email.get()), name="length", declassify=["pii"])
+    refused = rt.effect(lambda: email.get(), ceiling=[])
+    keys.get(), length.get()
+    rt.stream("mail").send("hello")
+    assert (about(client, keys)["value"], about(client, length)["value"]) == ('[\n  "ann"\n]', "18")
+    assert boxes(client)["length"]["declassifies"] == ["pii"]
+    assert "labelled 'pii'" in about(client, refused)["error"]
+    assert ask(client, "events")["pending"]["items"][0]["payload"] == '"hello"'
+    assert "SECRET" not in everything(client)
+
+
+def test_a_later_label_hides_values_that_it_has_not_reached(rt, open_runtime, client, email):
+    dormant = rt.computed(lambda: email.get(), name="dormant")
+    gated = rt.computed(lambda: email.get(), name="gated", debounce=5)
+    behind = rt.computed(lambda: gated.get(), name="behind")
+    dormant.get(), behind.sink(lambda value: None)
+    assert all("SECRET" in about(client, each)["value"] for each in (dormant, gated, behind))
+    label(open_runtime().cell("users"), "pii", at=("*", "email"))
+    runs = rt.stats()["runs"]
+    assert "SECRET" not in everything(client)
+    assert about(client, dormant)["withheld"] == "outdated"
+    assert rt.stats()["runs"] == runs
+
+
+def test_a_resumed_result_keeps_its_label(open_runtime, visit, email):
+    def declare(rt):
+        users = rt.cell("users")
+        copy = rt.computed(lambda: users.get(), name="copy")
+        mapped = keyed.map(users, lambda row: row, name="mapped")
+        rt.computed(lambda: [copy.get(), mapped.get()], name="both").get()
+        return copy, mapped
+
+    label(email, "pii")
+    with open_runtime() as first:
+        declare(first)
+    rt = open_runtime()
+    nodes, client = declare(rt), visit(rt)
+    assert [about(client, each)["withheld"] for each in nodes] == ["annotated", "annotated"]
+    assert "SECRET" not in everything(client)
+    assert rt.stats()["runs"] == 0

@@ -1,0 +1,184 @@
+"""What the server says of nodes, events and spans, and that asking changes nothing."""
+
+from contextlib import suppress
+
+import pytest
+from tests.cli.terminal import cursor
+from tests.inspector.asking import about, ask, boxes, everything
+from tests.spans.notation import days, publish, recording
+
+import quiesce
+from quiesce_plugins import keyed
+from quiesce_plugins.spans import Pipeline
+
+
+def test_states_and_arrows(rt, client):
+    stock, copy = rt.cell("stock"), rt.cell("copy")
+    stock.set({"tea": 1, 'a"]b': 2})
+    parts = rt.computed(lambda: {"tea": stock["tea"].get() + stock['a"]b'].get()}, name="parts")
+    rt.effect(lambda: parts["tea"].get(), name="report")
+    rt.effect(lambda: stock.get(), name="slow", throttle=10)
+    rt.effect(lambda: 1 / 0, name="broken")
+    rt.computed(lambda: copy.set(1), name="unread", writes=[copy])
+    stock["tea"].set(2)
+
+    graph = ask(client, "graph")
+    assert {box["name"]: box["state"] for box in graph["boxes"]} == {
+        "parts": "live",
+        "report": "live",
+        "slow": "gated",
+        "broken": "failed",
+        "unread": "dormant",
+        "stock": "data",
+        "copy": "data",
+    }
+    names = {box["id"]: box["name"] for box in graph["boxes"]}
+    assert sorted((names[source], names[target]) for source, target in graph["arrows"]) == [
+        ("parts", "report"),
+        ("stock", "parts"),
+        ("stock", "slow"),
+        ("unread", "copy"),
+    ]
+
+
+def test_a_nodes_value_reads_timings_and_cause(rt, clock, client):
+    seconds = rt.cell("work")["seconds"]
+    seconds.set(3)
+    wanted = rt.computed(lambda: seconds.get(), name="wanted")
+
+    @rt.computed
+    def slow():
+        clock.advance(wanted.get())
+        return {"big": 2**62 + 1, "items": [b"\0", float("nan"), seconds, []]}
+
+    slow.sink(lambda value: None)
+    seconds.set(1)
+    seen = about(client, slow)
+    assert "".join(seen["value"].split()) == (
+        '{"big":4611686018427387905,"items":[b\'\\x00\',NaN,<linktowork["seconds"]>,[]]}'
+    )
+    assert seen["reads"] == {"items": ["wanted"], "count": 1}
+    assert seen["timing"] == {"runs": 2, "last": 1, "longest": 3, "total": 4, "ended": clock.now()}
+    assert [step["reason"] for step in seen["why"]["items"]] == [
+        "wanted changed",
+        'work["seconds"] changed',
+    ]
+
+
+def test_effects_that_share_a_name_are_told_apart(rt, client):
+    def fail():
+        raise ValueError("bad \udcff name")
+
+    good, bad = rt.effect(lambda: None, name="twin"), rt.effect(fail, name="twin")
+    assert (about(client, good)["error"], about(client, good)["value"]) == (None, None)
+    assert about(client, bad)["error"] == "ValueError: bad \udcff name"
+    bad.cancel()
+    assert client.get(f"api/nodes/{bad.serial}").status_code == 404
+
+
+def test_looking_demands_runs_and_stores_nothing(rt, client):
+    number, copy = rt.cell("number"), rt.cell("copy")
+    number.set(1)
+    never = rt.computed(lambda: number.get(), name="never")
+    rt.computed(lambda: copy.set(number.get()), name="writer", writes=[copy])
+    stale = rt.computed(lambda: number.get() * 10, name="stale")
+    gated = rt.computed(lambda: number.get() * 100, name="gated", debounce=5)
+    linking = rt.computed(lambda: [never, copy], name="linking")
+    gated.sink(lambda value: None)
+    stale.get(), linking.get()
+    rt.stream("elsewhere").send([never, copy])
+    pipe = Pipeline(rt, "pipe")
+    raw = pipe.source("raw")
+    _, jobs = recording(pipe, "daily", raw)
+    publish(raw, days(0))
+    number.set(2)
+
+    before = rt.stats()["runs"], cursor(rt), rt.graph()
+    everything(client)
+    assert [about(client, each)["value"] for each in (never, stale, gated)] == [None, "10", "100"]
+    assert (rt.stats()["runs"], cursor(rt), rt.graph()) == before
+    assert jobs == []
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_resumed_value_is_loaded_and_never_computed(open_runtime, visit, replaced):
+    def declare(rt, factor):
+        rows = rt.cell("rows")
+        total = rt.computed(lambda: factor * sum(rows.get().values()), name="total")
+        scaled = keyed.map(rows, lambda row: factor * row, name="scaled")
+        return total, scaled, rt.computed(lambda: [total.get(), scaled.get()], name="both")
+
+    with open_runtime() as first:
+        first.cell("rows").set({"a": 1})
+        declare(first, 2)[2].get()
+    rt = open_runtime()
+    total, scaled, both = declare(rt, 2)
+    both.get()
+    if replaced:
+        with open_runtime() as other:
+            declare(other, 3)[2].get()
+    client = visit(rt)
+    values = [about(client, each)["value"] for each in (total, scaled)]
+    assert values == ([None, None] if replaced else ["2", '{\n  "a": 2\n}'])
+    assert rt.stats()["runs"] == 0
+    assert (total.get(), scaled.get()) == (2, {"a": 2})
+
+
+def test_the_error_of_one_key_is_shown(rt, client):
+    rt.cell("rows").set({"a": 1, "b": 0})
+    inverse = keyed.map(rt.cell("rows"), lambda row: 1 / row, name="inverse")
+    with suppress(ZeroDivisionError):
+        inverse.get()
+    assert about(client, inverse)["error"].startswith("ZeroDivisionError")
+
+
+def test_large_values_and_many_reads_are_cut_short(rt, client):
+    rows = rt.cell("rows")
+    rows.set({str(number): number for number in range(300)})
+    wide = rt.computed(lambda: ["x" * 10**6] + [rows[str(n)].get() for n in range(300)], name="w")
+    wide.get()
+    seen = about(client, wide)
+    assert len(repr(seen)) < 10_000
+    assert seen["value"].endswith("cut short. Items at the top level: 301")
+    assert (len(seen["reads"]["items"]), seen["reads"]["count"]) == (100, 300)
+
+
+def test_timings_outlast_the_ending_of_other_nodes(rt, client):
+    rt.effect(lambda: None, name="lasting")
+    for _ in range(1100):
+        rt.effect(lambda: None).cancel()
+    assert "seconds" in boxes(client)["lasting"]
+    assert len(rt.host.state["inspector"].by_node) < 1000
+
+
+def test_pending_and_failed_events(rt, clock, client):
+    @rt.handler
+    def sell(sku):
+        if sku == "urn":
+            raise quiesce.Drop("Sold out.")
+        return {"tea": 1}[sku]
+
+    for sku in ("tea", "lid", "urn"):
+        sell.send(sku, id=sku)
+        clock.advance(1)
+    sell.send({"sku": ["tea", 2]}, id="later", delay=60)
+    clock.advance(1)
+    rt.transact(lambda: [rt.stream("elsewhere").send(number) for number in range(120)])
+
+    events = ask(client, "events")
+    assert [(each["id"], each["status"], each["reason"]) for each in events["failed"]["items"]] == [
+        ("urn", "dropped", "Sold out."),
+        ("lid", "errored", "KeyError: 'lid'"),
+    ]
+    pending = events["pending"]
+    assert (len(pending["items"]), pending["count"]) == (100, 121)
+    assert pending["items"][0]["payload"] == '{"sku": ["tea", 2]}'
+    assert pending["items"][0]["due"] == events["now"] + 59
+
+
+def test_a_closed_runtime_is_reported(rt, client):
+    rt.close()
+    response = client.get("api/spans"), client.get("api/events")
+    assert response[0].json() == []
+    assert response[1].status_code == 503
+    assert "closed" in response[1].json()["error"]
