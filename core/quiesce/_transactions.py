@@ -273,8 +273,8 @@ class Transactions:
         if node.status == ENDED:
             return
         self.marking.invalidate(node)
-        if node.partitions is not None:
-            memo = None  # its rows have no memos, so it cannot go back
+        if node.partitions is not None or node.children is not None:
+            memo = None  # its rows and its children have no memos, so it cannot go back
         if memo is None:
             node.must_run = True
             node.fallback = None
