@@ -360,12 +360,12 @@ def test_an_edit_that_gives_the_same_value_reruns_no_reader(open_runtime, runs):
     assert runs() == ["tea"]
 
 
-def test_a_reader_of_a_computation_that_is_gone_runs_again(open_runtime, runs):
+def test_a_link_to_a_computation_leads_to_this_process_s_code_if_it_has_that(open_runtime, runs):
     def reader(rt):
-        return rt.computed(lambda: ran("reader") or rt.result("x", 0).get(), name="reader").get()
+        return rt.computed(lambda: ran("reader") or rt.cell("link").get(), name="reader").get()
 
     with open_runtime() as rt:
-        rt.computed(lambda: 1, name="x")
+        rt.cell("link").set(rt.computed(lambda: 1, name="x"))
         assert reader(rt) == 1
     with open_runtime() as rt:
         assert reader(rt) == 1
@@ -604,7 +604,7 @@ def test_a_published_result_is_current_with_no_reader_and_no_wait(open_runtime):
 
 def test_a_process_with_the_code_ignores_what_others_store(stored, open_runtime, runs):
     shop = declare(open_runtime())
-    seen = watch(shop.rt.result("total"))
+    seen = watch(shop.total)
     with open_runtime() as rt:
         declare(rt, rate=100).total.get()
     runs()
