@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from quiesce._access import NO_DEFAULT
 from quiesce._addresses import RESULTS, Address, Link
@@ -23,7 +23,7 @@ from quiesce._peek import peek
 from quiesce._provenance import Met
 from quiesce._reads import Trail
 from quiesce._subscriptions import Listener
-from quiesce._timers import BACKGROUND, EXPECTED, Timer
+from quiesce._timers import BACKGROUND, EXPECTED
 from quiesce._views import Reading, Transaction, view_of
 from quiesce._waits import Service
 from quiesce.backend import Backend
@@ -34,12 +34,16 @@ if TYPE_CHECKING:
     from quiesce.events.desk import Desk
 
 
+class Cancellable(Protocol):
+    def cancel(self) -> None:
+        """No callback comes after this returns."""
+
+
 class RawSubscription:
     def __init__(self, cancel: Callable[[object], object]) -> None:
         self._cancel = cancel
 
     def cancel(self) -> None:
-        """No callback comes after this returns."""
         self._cancel(self)
 
 
@@ -286,7 +290,7 @@ class Host:
 
     # Raw subscriptions, and time
 
-    def subscribe(self, document: str, listener: Listener) -> RawSubscription:
+    def subscribe(self, document: str, listener: Listener) -> Cancellable:
         """Call `listener(changes)` after commits to a document, before any node runs."""
         engine = self._engine
         target = engine.replica.document(document)
@@ -303,7 +307,7 @@ class Host:
 
     def call_at(
         self, due: float, action: Callable[[], object], *, background: bool = False
-    ) -> Timer:
+    ) -> Cancellable:
         """Defer an action until a time on the runtime's clock. Waits jump a manual clock to it,
         unless it is in the background."""
         engine = self._engine

@@ -2,8 +2,9 @@
 
 from quiesce._addresses import RESULTS, Address
 from quiesce._blocks import Detached
+from quiesce._clock import Clock
 from quiesce._handles import NodeHandle
-from quiesce._host import Host
+from quiesce._host import Cancellable, Host
 from quiesce._leases import Lease
 from quiesce._open import locate
 from quiesce._subscriptions import Change
@@ -12,6 +13,7 @@ from quiesce._values import UNLOADED as UNKNOWN
 from quiesce._views import Reading, Transaction
 from quiesce._waits import Service
 from quiesce.events.backlog import Backlog, Ticket
+from quiesce.events.desk import Desk
 from quiesce.events.event import Event
 from quiesce.events.watcher import Watcher
 from quiesce.partitions.declare import partitioned, return_type, row_type
@@ -28,7 +30,10 @@ __all__ = [
     "UNKNOWN",
     "Address",
     "Backlog",
+    "Cancellable",
     "Change",
+    "Clock",
+    "Desk",
     "Detached",
     "Event",
     "Fold",

@@ -254,8 +254,10 @@ class Marking:
 
     def _spread(self) -> None:
         pending = self._pending
-        while pending:
-            node = pending.pop()
+        index = 0
+        while index < len(pending):  # popping the last item would free the list at every node
+            node = pending[index]
+            index += 1
             self._tell_all(node)
             if node.partitions is not None:
                 self._spread_to_rows(node)
@@ -263,6 +265,7 @@ class Marking:
                 for document, path in node.regions:
                     for place in document.place.overlapping(path):
                         self._tell_all(place)
+        pending.clear()
 
     def _spread_to_rows(self, node: Node) -> None:
         output = node.output
