@@ -49,8 +49,17 @@ class Hooks:
         self.cfc_probe: Hook | None = self._deciding("cfc_probe")
         self.cfc_prepare: Hook | None = self._deciding("cfc_prepare")
         self.watch_runs: bool = self.run_started is not None or self.run_finished is not None
+        # What `quiesce_cfc_read` and `quiesce_cfc_probe` have said that they may be spared.
+        self.watched_option: str | None = self._agreed("cfc_read", "watched_option")
+        self.probe_repeats: bool = bool(self._agreed("cfc_probe", "probe_repeats"))
         # Whether a plugin may ask a transaction where it wrote.
         self.watch_writes: bool = self.before_commit is not None or self.cfc_probe is not None
+
+    def _agreed(self, name: str, attribute: str) -> Any:
+        """An attribute that every plugin with this hook gives the same value, or else None."""
+        found = getattr(self.manager.hook, "quiesce_" + name).get_hookimpls()
+        values = [getattr(each.plugin, attribute, None) for each in found]
+        return values[0] if values and values.count(values[0]) == len(values) else None
 
     def _deciding(self, name: str) -> Hook | None:
         caller: pluggy.HookCaller = getattr(self.manager.hook, "quiesce_" + name)

@@ -70,12 +70,19 @@ def quiesce_committed(changes: Sequence[Change]) -> None:
 
 @_spec
 def quiesce_cfc_read(transaction: Transaction, address: Address, deep: bool) -> None:
-    """A transaction is about to be given `transaction.last_read`. Raising refuses it."""
+    """A transaction is about to be given `transaction.last_read`. Raising refuses it.
+
+    A plugin with the attribute `watched_option` may be spared nodes that lack that option.
+    """
 
 
 @_spec(firstresult=True)
 def quiesce_cfc_probe(transaction: Transaction) -> bool | None:
-    """Whether a transaction that wrote, or has a result, has label work."""
+    """Whether a transaction that wrote, or has a result, has label work.
+
+    A plugin with `probe_repeats = True` may be spared a computation that wrote nothing and met
+    the same annotations as at its last run. The result then has the same annotation too.
+    """
 
 
 @_spec

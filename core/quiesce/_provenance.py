@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Final
+from typing import Any, Final
 
 from quiesce._addresses import Path
 from quiesce._codec import HEAD_KEY
@@ -38,6 +38,27 @@ def met(reads: list[Read], plugin: str, found: set[Met]) -> set[Met]:
         for key, note in notes.items():
             if plugin in note:
                 found.add((note[plugin], path if key == HEAD_KEY else path[1:], reach))
+    return found
+
+
+def triggers_of(node: Node) -> list[Read]:
+    """A partitioned computation's keys have their own. Its reads at a resume are all of theirs."""
+    return [] if node.triggers is None or node.partitions is not None else node.triggers
+
+
+def basis_of(node: Node) -> list[Any]:
+    """What settles the annotations that a run met, unless it is a child's or a key's."""
+    found: list[Any] = []
+    last: Read | None = None
+    for read in node.reads[: node.position] + (node.triggers or []):
+        if read.note is not None and (
+            last is None
+            or read.note is not last.note
+            or read.depth != last.depth
+            or read.path != last.path
+        ):
+            found.append((read.note, read.path, read.depth))
+            last = read
     return found
 
 

@@ -196,10 +196,20 @@ class Reads:
             read = found
         read.seen = seen
         read.note = note
-        if self.hooks.cfc_read is not None:
+        if self.hooks.cfc_read is not None and self._is_watched(node):
             self.last = read
             transaction = transactions.view(transactions.unit())
             self.hooks.cfc_read(transaction=transaction, address=read.address(), deep=depth == DEEP)
+
+    def _is_watched(self, node: Node | None) -> bool:
+        option, top = self.hooks.watched_option, self.transactions.top
+        if option is None:
+            return True
+        if node is None and top is not None:
+            node = top.node
+        if node is not None and node.part is not None:
+            node = node.part.owner.node
+        return node is not None and option in node.options
 
     def _place(
         self, node: Node, source: Node | None, document: Document | None, path: Path, depth: int

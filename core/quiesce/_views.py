@@ -13,7 +13,7 @@ from quiesce._engine import Engine
 from quiesce._handles import NodeHandle
 from quiesce._layers import Transaction as Layer
 from quiesce._leases import Lease
-from quiesce._provenance import Met, met
+from quiesce._provenance import Met, met, triggers_of
 from quiesce._values import ABSENT, END, child
 from quiesce._writes import amend
 from quiesce.scheduler.node import COMPUTATION, DEEP, STALE, WAITING, Read
@@ -90,6 +90,8 @@ class Transaction:
         if node is not None and not layer.explicit:
             found = node.reads[start : node.position]
             start = max(start - node.position, 0)
+        if top is layer:
+            return found + layer.reads[start:]
         savepoints: list[Layer] = []
         while top is not None and top is not layer:
             savepoints.insert(0, top)
@@ -112,7 +114,7 @@ class Transaction:
         They are kept only while a plugin implements `quiesce_cfc_probe`.
         """
         node = self._layer.node
-        return [] if node is None else [Reading(read) for read in node.triggers or []]
+        return [] if node is None else [Reading(read) for read in triggers_of(node)]
 
     def annotations(self, plugin: str) -> set[Met]:
         """`Reading.annotations` of all its reads and triggers, and of its ancestors' reads."""
@@ -120,7 +122,7 @@ class Transaction:
         found = met(self._reads_from(0), plugin, set())
         if node is not None:
             if node.triggers:
-                met(node.triggers, plugin, found)
+                met(triggers_of(node), plugin, found)
             if node.parent is not None or node.part is not None:
                 found |= self._engine.requirements.provenance.inherited(node, plugin)
         return found

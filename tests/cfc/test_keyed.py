@@ -111,6 +111,15 @@ def test_map_may_have_a_ceiling(rows):
     assert sorted(calls) == [1, 3]
 
 
+def test_after_a_restart_a_changed_secret_labels_only_its_own_key(rt, rows, open_runtime):
+    keyed.map(rows, abs, name="mapped").get()
+    rt.close()
+    after = open_runtime()
+    after.cell("rows")["b"].set(5)
+    mapped = keyed.map(after.cell("rows"), abs, name="mapped")
+    assert [labels(mapped[key]) for key in "ab"] == [set(), {"pii"}]
+
+
 def test_labels_resume(rt, rows, open_runtime):
     def declare(rt):
         passed = keyed.filter(rt.cell("rows"), lambda n: n != 2, name="passed")

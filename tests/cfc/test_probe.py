@@ -1,5 +1,6 @@
 """When the probe runs."""
 
+from quiesce import hookimpl
 from quiesce_plugins.cfc import label, labels
 
 
@@ -43,5 +44,36 @@ def test_it_runs_at_most_once_for_a_run(rt, secret):
     for _ in range(5):
         last = rt.computed(lambda previous=last: previous.get() + 1)
     last.sink(id)
-    assert 1 <= probes_of(rt, lambda: secret.set(2)) <= 6  # the write, and five results
-    assert labels(last) == {"pii"}
+    assert probes_of(rt, lambda: label(secret, "hr")) == 6  # the write, and five results
+    assert probes_of(rt, lambda: secret.set(2)) == 1  # the results met the same labels again
+    assert (last.get(), labels(last)) == (7, {"pii", "hr"})
+
+
+def test_a_run_that_reads_elsewhere_in_one_row_is_probed_again(rt, users):
+    field = rt.cell("field", default="plan")
+    shown = rt.computed(lambda: users["ann"][field.get()].get())
+    for name, expected in [("plan", set()), ("email", {"pii"}), ("plan", set())]:
+        field.set(name)
+        assert labels(shown) == expected
+
+
+def test_other_plugins_are_spared_nothing(rt, secret):
+    asked = []
+
+    class Audit:
+        @hookimpl
+        def quiesce_cfc_read(self, address):
+            asked.append(str(address))
+
+        @hookimpl
+        def quiesce_cfc_prepare(self, transaction):
+            asked.append(transaction.source_action.name)
+
+        @hookimpl
+        def quiesce_cfc_probe(self):
+            return None
+
+    rt.computed(lambda: secret.get(), name="copy").sink(id, ceiling=["pii"])
+    rt.host.register(Audit())
+    secret.set(2)
+    assert asked == ["secret", "copy", "copy"]

@@ -12,7 +12,7 @@ from quiesce._addresses import RESULTS, Address
 from quiesce._errors import UsageError
 from quiesce._hooks import Hooks
 from quiesce._observe import observe, observe_notes
-from quiesce._provenance import has_met_any
+from quiesce._provenance import basis_of, has_met_any
 from quiesce._replica import Replica
 from quiesce._transactions import EchoError, Transactions
 from quiesce._values import ABSENT, Failure, freeze, is_scalar, same
@@ -96,8 +96,10 @@ class Runner:
                     value = self._run_again(node, self._freeze(node, value))
                 elif node.schema is not None or not is_scalar(value):
                     value = self._freeze(node, value)
-                needs_closing = node.transaction is not None or self.hooks.cfc_probe is not None
-                note = self._close(node) if needs_closing else None
+                if node.transaction is not None:
+                    note = self._close(node)
+                else:
+                    note = None if self.hooks.cfc_probe is None else self._annotate(node)
             except Exception as error:
                 value = Failure(error)
                 note = self._fail(node, error)
@@ -179,6 +181,17 @@ class Runner:
             self.feedback.wrote(node)
         self.transactions.close(layer)
         return layer.note
+
+    def _annotate(self, node: Node) -> Any:
+        """The same for a run that wrote nothing, without asking a probe what it has answered."""
+        if node.kind is not COMPUTATION:
+            return None
+        if not self.hooks.probe_repeats or node.parent is not None or node.part is not None:
+            return self._close(node)
+        basis, last = basis_of(node), node.basis
+        if last is None or last[0] != basis:
+            last = node.basis = basis, self._close(node)
+        return last[1]
 
     def _fail(self, node: Node, error: Exception) -> Any:
         if self.replica.doom is not None:

@@ -189,10 +189,10 @@ class Node(Source):
     """A computation or an effect, with everything the scheduler knows about it."""
 
     __slots__ = (
-        "anonymous", "caller", "cause", "change", "children", "disowned", "disturbed", "fallback",
-        "fn", "fresh", "gating", "group", "handle", "held", "indirect", "kind", "lap", "late",
-        "live", "marked_in", "must_run", "name", "note", "options", "output", "parent", "part",
-        "partitions", "piece", "position", "postponed", "published", "reads", "regions",
+        "anonymous", "basis", "caller", "cause", "change", "children", "disowned", "disturbed",
+        "fallback", "fn", "fresh", "gating", "group", "handle", "held", "indirect", "kind", "lap",
+        "late", "live", "marked_in", "must_run", "name", "note", "options", "output", "parent",
+        "part", "partitions", "piece", "position", "postponed", "published", "reads", "regions",
         "restarted", "schema", "serial", "special", "status", "stored", "transaction", "triggers",
         "value", "version", "visit",
     )  # fmt: skip
@@ -255,6 +255,8 @@ class Node(Source):
         self.lap: Lap | None = None
         # The changes behind its next run, kept only while a plugin follows the flow of data.
         self.triggers: list[Read] | None = None
+        # The annotations that its last probe was shown, and those that it gave the result.
+        self.basis: tuple[list[Any], Any] | None = None
         self.stored: Any = None
 
         # While it is busy.

@@ -20,7 +20,7 @@ class FlowError(QuiesceError):
 
 
 class Ceilings:
-    """Registered once a space has a label and a node has a ceiling, since every read pays."""
+    """Registered once a space has a label and a node has a ceiling."""
 
     watched_option = "ceiling"
 

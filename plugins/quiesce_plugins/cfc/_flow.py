@@ -24,6 +24,8 @@ class Edit:
 class Flow:
     """Registered once a space has a label."""
 
+    probe_repeats = True
+
     def __init__(self, host: Host) -> None:
         self._host = host
         self._counters = host.counters
