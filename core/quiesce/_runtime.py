@@ -86,7 +86,7 @@ class Runtime(Piece):
         self._lifetime.waits.idle(timeout)
 
     async def aidle(self, timeout: float | None = None) -> None:
-        await self._home.waits.in_thread("aidle()", partial(self.idle, timeout))
+        await self._home.waits.aidle(timeout)
 
     def run(self) -> None:
         """Drive on this thread until `close()`."""

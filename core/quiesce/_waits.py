@@ -150,7 +150,7 @@ class Waits:
             else:
                 self.sleep(cursor, min(pause, patience - time.monotonic()), woken)
 
-    def idle(self, timeout: float | None) -> None:
+    def idle(self, timeout: float | None, abandoned: Callable[[], bool] = bool) -> None:
         engine = self.engine
 
         def quiet() -> bool:
@@ -161,7 +161,16 @@ class Waits:
             engine.passes.run()
             return not engine.gates.awaited() and not self.busy()
 
-        if not self.wait("idle", quiet, timeout):
+        if not self.wait("idle", lambda: abandoned() or quiet(), timeout):
             held = ", ".join([repr(node.name) for node in engine.gates.waiting][:5])
             what = f"Gates still hold {held}." if held else "Events or tasks are still pending."
             raise WaitTimeoutError(f"The runtime was not idle after {timeout} s. {what}")
+
+    async def aidle(self, timeout: float | None) -> None:
+        """If it is cancelled its thread ends too, which `asyncio.run` would otherwise wait for."""
+        abandoned = threading.Event()
+        try:
+            await self.in_thread("aidle()", lambda: self.idle(timeout, abandoned.is_set))
+        finally:
+            abandoned.set()
+            self.engine.wake()

@@ -188,3 +188,17 @@ async def test_changes_raises_errors_to_the_consumer_and_leaves_no_node(rt, n):
     with pytest.raises(ConfigError, match="debunce"):
         await anext(n.changes(debunce=1))
     assert [each["name"] for each in rt.graph()] == ["ratio"]
+
+
+def test_a_cancelled_aidle_does_not_hold_up_the_loop_s_shutdown(open_runtime):
+    rt = open_runtime(clock=None)
+    seen = watch(rt.cell("n", default=0), debounce=PATIENCE)
+
+    async def give_up():
+        idle = asyncio.create_task(rt.aidle())
+        while not rt.host.waiting:
+            await asyncio.sleep(0)
+        idle.cancel()
+
+    asyncio.run(give_up())
+    assert (seen, rt.host.waiting) == ([], False)

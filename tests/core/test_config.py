@@ -1,6 +1,8 @@
 """Where settings come from, and what a bad one gets."""
 
 import logging
+import re
+from ast import literal_eval
 from pathlib import Path
 
 import pytest
@@ -161,3 +163,10 @@ def test_a_file_in_the_store_s_place_is_left_alone():
     with pytest.raises(StoreError, match=r"notes\.txt.*directory"):
         quiesce.open("notes.txt")
     assert Path("notes.txt").read_text() == "keep me"
+
+
+def test_the_manual_lists_every_setting_with_its_default():
+    page = (Path(__file__).parents[2] / "docs/configuration.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(\w+)` \| `(.*?)` \|", page, re.MULTILINE)
+    listed = {name: literal_eval(default) for name, default in rows}
+    assert settings() == listed | {"store": locate(listed["store"])}

@@ -4,11 +4,11 @@ import logging
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 import pytest
 
-from quiesce import ConfigError, UsageError
+from quiesce import ConfigError, UsageError, hookimpl
 from tests.core.traces import logged, watch
 
 PATIENCE = 30
@@ -237,3 +237,19 @@ def test_a_wait_inside_a_run_or_a_transaction_raises(rt, wait):
 def test_a_bad_timeout_is_refused(rt, timeout):
     with pytest.raises(ConfigError, match="timeout of idle"):
         rt.idle(timeout)
+
+
+def test_an_idle_driver_makes_no_passes(open_runtime):
+    passes = SimpleQueue()
+
+    class Passes:
+        @hookimpl
+        def quiesce_pass_finished(self):
+            passes.put(None)
+
+    rt = open_runtime(clock=None, plugins=[Passes()])
+    watch(rt.cell("n", default=0), debounce=3600)
+    rt.start()
+    with pytest.raises(Empty):  # a driver that polled would never leave this long a gap
+        for _ in range(10):
+            passes.get(timeout=0.25)

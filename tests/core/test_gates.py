@@ -2,6 +2,7 @@
 
 import math
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -265,3 +266,28 @@ def test_close_cancels_the_timer(rt, n, clock):
     rt.close()
     clock.advance(5)
     assert seen == []
+
+
+def test_auto_debounce_starves_no_effect_and_ends_once_it_is_fast(rt, n, clock):
+    seen, seconds = [], 0.05
+    rt.start()
+    n.sink(lambda value: (seen.append(value), clock.advance(seconds)))
+    n.set(1)
+    n.set(2)
+    seconds = 0
+    for value in range(3, 19):  # for one second, with no pause as long as the debounce
+        assert seen == [0, 1, 2]
+        n.set(value)
+        clock.advance(1 / 16)
+    n.set(19)
+    assert seen == [0, 1, 2, 18, 19]
+
+
+def test_without_a_driver_an_open_gate_s_node_runs_at_the_next_call(open_runtime):
+    wall = SimpleNamespace(now=lambda: 0)
+    n = open_runtime(clock=wall).cell("n", default=0)
+    seen = watch(n, debounce=1)
+    wall.now = lambda: 1
+    assert seen == []
+    n.get()
+    assert seen == [0]

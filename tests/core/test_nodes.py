@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import os
 
 import pytest
 
@@ -277,3 +278,12 @@ def test_a_reader_by_link_follows_a_piece_that_is_declared_again(rt):
     piece.stop()
     piece.computed(lambda: "new", name="value")
     assert (seen[0], seen[-1]) == ("old", "new")
+
+
+def test_the_environment_and_the_time_are_not_dependencies(rt, clock, monkeypatch):
+    monkeypatch.setenv("SHOP_MODE", "open")
+    state = rt.computed(lambda: [os.environ["SHOP_MODE"], clock.now()])
+    seen = watch(state)
+    monkeypatch.setenv("SHOP_MODE", "shut")
+    clock.advance(60)
+    assert seen == [state.get()] == [["open", 0]]

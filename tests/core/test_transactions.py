@@ -2,6 +2,8 @@
 
 import contextlib
 
+import time
+
 import pytest
 
 from quiesce import ConflictError
@@ -303,3 +305,20 @@ def test_an_effect_whose_commit_conflicts_runs_again(rt, open_runtime):
 
     trace.effect("copy", copy)
     assert (other.cell("out").get(), trace.take()) == (1, ["copy", "copy"])
+
+
+def test_transact_backs_off_with_jitter_and_gives_up_after_30_s(rt, open_runtime, monkeypatch):
+    n, other, tries, pauses = rt.cell("n", default=0), open_runtime().cell("n"), [], []
+
+    def lose(value):
+        tries.append(value)
+        other.set(value + 1)
+        return -1
+
+    began = time.monotonic()
+    with monkeypatch.context() as patch, pytest.raises(ConflictError, match="30 s"):
+        patch.setattr(time, "monotonic", lambda: began + 4 * len(tries))
+        patch.setattr(time, "sleep", pauses.append)
+        n.update(lose)
+    assert (tries, n.get()) == (list(range(9)), 9)
+    assert len(set(pauses)) == len(pauses) == 7 and max(pauses) <= 0.1
