@@ -44,13 +44,19 @@ def one_by_one(rt: quiesce.Runtime, count: int) -> int:
     return sum(total.get() for total in declare(rt, count))
 
 
-def start(url: str, program: Callable[[quiesce.Runtime, int], int], count: int, runs: int) -> float:
+def start(
+    url: str,
+    program: Callable[[quiesce.Runtime, int], int],
+    count: int,
+    runs: int,
+    clock: Callable[[], float] = time.perf_counter,
+) -> float:
     """Microseconds for each computation, from `open` to the end of `close`."""
     gc.collect()
-    started = time.perf_counter()
+    started = clock()
     with quiesce.open(url) as rt:
         assert program(rt, count) == sum(range(count)) + TAX * count
-    seconds = time.perf_counter() - started
+    seconds = clock() - started
     assert rt.stats()["runs"] == runs
     return seconds / count * 1e6
 
@@ -62,11 +68,15 @@ def restarts(kind: str, count: int, rounds: int) -> list[object]:
         del rt
         first = start(url, under_one_reader, count, count + 1)
         samples = [
-            [start(url, program, count, 0) for program in (under_one_reader, one_by_one)]
+            [
+                start(url, under_one_reader, count, 0),
+                start(url, under_one_reader, count, 0, time.process_time),
+                start(url, one_by_one, count, 0),
+            ]
             for _ in range(rounds)
         ]
-    resumed, loaded = map(statistics.median, zip(*samples, strict=True))
-    return [kind, count, first, resumed, resumed / first, loaded]
+    resumed, cpu, loaded = map(statistics.median, zip(*samples, strict=True))
+    return [kind, count, first, resumed, resumed / first, cpu, loaded]
 
 
 def observation_bytes(reads: int) -> int:
@@ -120,7 +130,15 @@ def main() -> None:
     sizes = [(100, 1)] if quick else [(1_000, 9), (10_000, 5), (100_000, 2)]
     show(
         "A start, in µs for each computation, with registration and fingerprint",
-        ["store", "computations", "first start", "resume", "ratio", "resume, and get() each"],
+        [
+            "store",
+            "computations",
+            "first start",
+            "resume",
+            "ratio",
+            "its CPU time",
+            "with get() each",
+        ],
         [*[restarts("lmdb", *size) for size in sizes], restarts("redis", *sizes[:2][-1])],
     )
     show("An observation", ["reads", "bytes"], [[n, observation_bytes(n)] for n in (1, 3, 5, 10)])

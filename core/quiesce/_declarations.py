@@ -200,7 +200,8 @@ class Declarations:
             node.live = node.late or node.published
             if surface or regions:
                 node.regions = self._regions(surface + regions)
-            handle = node.handle = Computed[Any](self, node, shape)
+            handle: Computed[Any] = Computed(self, node, shape)
+            node.handle = handle
             self.register(node)
             return handle
 

@@ -65,11 +65,13 @@ class Digests:
         With `verify`, raises OutdatedError rather than reuse a digest that no longer holds.
         """
         key = id(value)
-        if key not in self._done:
+        done = self._done.get(key)
+        if done is None:
             self._walk(value, verify)
-        elif verify:
+            return self._done[key]
+        if verify:
             self._verify(key)
-        return self._done[key]
+        return done
 
     def _verify(self, key: int) -> None:
         reach = self._reach.get(key)
