@@ -6,9 +6,9 @@ import threading
 from contextlib import aclosing
 
 import pytest
+from tests.core.traces import watch
 
 from quiesce import ConfigError, MissingError, UsageError, WaitTimeoutError
-from tests.core.traces import watch
 
 PATIENCE = 30
 

@@ -1,10 +1,10 @@
 """Reading and writing cells."""
 
 import pytest
+from tests.core.traces import Trace, watch
 
 import quiesce
 from quiesce import InvalidValueError, MissingError, ReadOnlyError
-from tests.core.traces import Trace, watch
 
 
 def test_a_default_is_read_while_absent_and_stored_by_the_first_write(rt):

@@ -1,7 +1,6 @@
 """Nodes declared during a run."""
 
 import pytest
-
 from tests.core.traces import Trace, node, watch
 
 

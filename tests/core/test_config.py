@@ -6,11 +6,11 @@ from ast import literal_eval
 from pathlib import Path
 
 import pytest
+from tests.core.traces import logged
 
 import quiesce
 from quiesce import ConfigError, StoreError
 from quiesce.plugin import locate
-from tests.core.traces import logged
 
 
 @pytest.fixture(autouse=True)

@@ -1,11 +1,12 @@
 """What `stats()`, `graph()` and `why()` tell."""
 
 import json
+from contextlib import suppress
 
 import pytest
+from tests.core.traces import node
 
 from quiesce import MissingError
-from tests.core.traces import node
 
 
 @pytest.fixture
@@ -58,8 +59,9 @@ def test_status_follows_a_node_through_its_life(rt):
     n = rt.cell("n", default=1)
     ratio = rt.computed(lambda: 1 / n.get(), name="ratio")
     statuses = []
-    for step in (tuple, ratio.get, lambda: n.set(0), lambda: pytest.raises(Exception, ratio.get)):
-        step()
+    for step in (tuple, ratio.get, lambda: n.set(0), ratio.get):
+        with suppress(ZeroDivisionError):
+            step()
         statuses.append(node(rt, "ratio")["status"])
     assert statuses == ["new", "current", "stale", "failed"]
     rt.effect(tuple, name="later", debounce=1)

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 
 import pytest
+from tests.core.traces import logged, watch
 
 from quiesce import ConfigError, UsageError, hookimpl
-from tests.core.traces import logged, watch
 
 PATIENCE = 30
 

@@ -5,10 +5,10 @@ import warnings
 from uuid import uuid4
 
 import pytest
+from tests.core.traces import logged, watch
 
 import quiesce
 from quiesce import ConfigError, hookimpl
-from tests.core.traces import logged, watch
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import itertools
 import traceback
 
 import pytest
+from tests.core.traces import Trace, logged, node, watch
 
 import quiesce
 from quiesce import CycleError, InvalidValueError, QuiesceError
-from tests.core.traces import Trace, logged, node, watch
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import threading
 from types import SimpleNamespace
 
 import pytest
+from tests.core.traces import Trace, node, watch
 
 from quiesce import ConfigError, WaitTimeoutError
-from tests.core.traces import Trace, node, watch
 
 
 @pytest.fixture

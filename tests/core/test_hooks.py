@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 import pytest
+from tests.core.traces import logged, watch
 
 import quiesce
 from quiesce import ConfigError, hookimpl
 from quiesce.plugin import ABSENT
-from tests.core.traces import logged, watch
 
 
 def plugin(**hooks):

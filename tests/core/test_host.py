@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 
 import pytest
+from tests.core.traces import logged, watch
 
 from quiesce import ConfigError, ConflictError, LeaseLostError, UsageError, hookimpl
 from quiesce.plugin import ABSENT, Address, Fold, Host, partitioned
-from tests.core.traces import logged, watch
 
 TEA = Address("stock", ("tea",))
 

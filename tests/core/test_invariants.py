@@ -3,9 +3,9 @@
 from collections import Counter
 
 import pytest
+from tests.core.traces import Trace, logged, watch
 
 import quiesce
-from tests.core.traces import Trace, logged, watch
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 """Cells stored as values."""
 
 import pytest
+from tests.core.traces import Trace, watch
 
 from quiesce import Cell, MissingError, QuiesceError, ReadOnlyError
-from tests.core.traces import Trace, watch
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import gc
 import os
 
 import pytest
+from tests.core.traces import Trace, node, watch
 
 from quiesce import ConfigError, QuiesceError
-from tests.core.traces import Trace, node, watch
 
 
 def test_nodes_are_declared_bare_with_arguments_or_by_a_call(rt):

@@ -1,9 +1,9 @@
 """Pieces: named groups of nodes."""
 
 import pytest
+from tests.core.traces import Trace
 
 from quiesce import InvalidValueError
-from tests.core.traces import Trace
 
 
 def test_a_piece_is_found_by_name_and_the_runtime_is_main(rt):

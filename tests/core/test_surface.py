@@ -1,9 +1,9 @@
 """Declared writes, side writes and materializers."""
 
 import pytest
+from tests.core.traces import Trace, logged, node, watch
 
 from quiesce import ConfigError
-from tests.core.traces import Trace, logged, node, watch
 
 
 @pytest.fixture

@@ -1,13 +1,12 @@
 """Transactions: isolation, conflicts, and who is not woken by a write."""
 
 import contextlib
-
 import time
 
 import pytest
+from tests.core.traces import Trace, watch
 
 from quiesce import ConflictError
-from tests.core.traces import Trace, watch
 
 
 class Abort(Exception):

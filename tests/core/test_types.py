@@ -12,9 +12,9 @@ from uuid import UUID
 import msgspec
 import pydantic
 import pytest
+from tests.core.traces import Trace, watch
 
 from quiesce import Cell, ConfigError, InvalidValueError
-from tests.core.traces import Trace, watch
 
 NOON = datetime(2013, 2, 12, 12, tzinfo=UTC)
 T = TypeVar("T")

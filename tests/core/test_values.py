@@ -11,9 +11,9 @@ from datetime import datetime
 from decimal import Decimal
 
 import pytest
+from tests.core.traces import watch
 
 from quiesce import InvalidValueError, QuiesceError, ReadOnlyError
-from tests.core.traces import watch
 
 
 def nested(levels):
