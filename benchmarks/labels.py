@@ -17,6 +17,11 @@ def copy(rt, source):
     return lambda: rt.transact(lambda: target.set(source.get() + next(numbers))), target
 
 
+def copy_a_field(rt, source):
+    target, numbers = rt.cell("target")["row"]["field"], count()
+    return lambda: rt.transact(lambda: target.set(source.get() + next(numbers))), target
+
+
 def chain(rt, source, **options):
     last = source
     for _ in range(50):
@@ -98,7 +103,7 @@ def overhead(kinds, rounds, seconds):
     variants = [OFF, ("off again", "off", False), UNLABELLED, LABELLED]
     rows = []
     for kind in kinds:
-        for shape in (copy, event, chain, chain_to_a_ceiling, fan_out):
+        for shape in (copy, copy_a_field, event, chain, chain_to_a_ceiling, fan_out):
             times = measure(kind, shape, variants, rounds, seconds)
             ratios = [times[name] / times["off"] for name in ("off again", "none", "on")]
             rows.append([kind, shape.__name__.replace("_", " "), times["off"] * 1e6, *ratios])

@@ -16,6 +16,8 @@ from quiesce._leases import Lease
 from quiesce._provenance import Met, met, triggers_of
 from quiesce._values import ABSENT, END, child
 from quiesce._writes import amend
+from quiesce.events.event import current
+from quiesce.events.records import EVENTS
 from quiesce.scheduler.node import COMPUTATION, DEEP, STALE, WAITING, Read
 
 
@@ -117,7 +119,10 @@ class Transaction:
         return [] if node is None else [Reading(read) for read in triggers_of(node)]
 
     def annotations(self, plugin: str) -> set[Met]:
-        """`Reading.annotations` of all its reads and triggers, and of its ancestors' reads."""
+        """`Reading.annotations` of all its reads and triggers, and of its ancestors' reads.
+
+        A task is handed its event outside any transaction, so each of its own counts that too.
+        """
         node = self._layer.node
         found = met(self._reads_from(0), plugin, set())
         if node is not None:
@@ -125,6 +130,11 @@ class Transaction:
                 met(triggers_of(node), plugin, found)
             if node.parent is not None or node.part is not None:
                 found |= self._engine.requirements.provenance.inherited(node, plugin)
+        elif (event := current.get()) is not None:
+            replica = self._engine.replica
+            note = replica.row(replica.document(EVENTS + event.stream), event.id).note
+            if note is not None and plugin in note:
+                found.add((note[plugin], (), "value"))
         return found
 
     def show(self, address: Address) -> str:
@@ -170,9 +180,10 @@ class Transaction:
     @property
     def reshaped(self) -> list[Address]:
         """The dicts and lists above its writes whose keys or length it has changed."""
+        layer = self._layer
         found: dict[Address, None] = {}
-        for document, path in self._layer.written or []:
-            for length in _reshaped(self._layer, document, path) if path else []:
+        for document, path in layer.written or ():
+            for length in _reshaped(layer, document, path) if path else ():
                 found[Address(document.id, path[:length])] = None
         return list(found)
 

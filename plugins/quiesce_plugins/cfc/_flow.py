@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from quiesce import UsageError, current_event, hookimpl
+from quiesce import hookimpl
 from quiesce.plugin import Address, Host, NodeHandle, Transaction
 from quiesce_plugins.cfc._ceilings import Ceilings
 from quiesce_plugins.cfc._clauses import PUBLIC, Label, unmet
@@ -50,9 +50,7 @@ class Flow:
         label = joined(met)
         node = transaction.source_action
         result = None
-        if node is None:
-            label |= self._label_of_task()
-        elif met and node.kind == "computation":
+        if node is not None and met and node.kind == "computation":
             keys = joined_keys(met)
             declassified = node.options.get("declassify")
             if declassified and not transaction.failed:
@@ -75,29 +73,28 @@ class Flow:
                 self._host.annotate(PLUGIN, entry, text)
             transaction.renew_runs()
 
-    def _label_of_task(self) -> Label:
-        """A task is handed its payload outside any transaction, so each of its own counts it."""
-        try:
-            event = current_event()
-        except UsageError:
-            return PUBLIC
-        entry = Address(self._host.events.document(event.stream), (event.id,))
-        text = self._host.annotation(PLUGIN, entry)
-        return PUBLIC if text is None else joined([(text, (), "value")])
-
     def _changes(
         self, transaction: Transaction, writes: list[Address], label: Label
     ) -> dict[Address, str | None]:
         """The entries whose annotations these writes change, with the new ones."""
         host = self._host
+        reshaped = transaction.reshaped if label else []
+        deletes = transaction.deletes
+        if len(writes) == 1 and not reshaped and not deletes:  # the usual case: one entry
+            document, path = writes[0]
+            if path or not host.annotated_keys(PLUGIN, document):
+                entry, inner = split(document, path)
+                old = host.annotation(PLUGIN, entry)
+                new = rewritten(old, label, (inner,), (), ()) if old or label else None
+                return {} if new == old else {entry: new}
         edits: defaultdict[Address, Edit] = defaultdict(Edit)
         for document, path in writes:
             entry, inner = split(document, path)
             edits[entry].paths[inner] = None
-        for document, path in transaction.reshaped if label else []:
+        for document, path in reshaped:
             entry, inner = split(document, path)
             edits[entry].reshaped[inner] = None
-        for document, path in transaction.deletes:
+        for document, path in deletes:
             if path and type(path[-1]) is int:
                 entry, inner = split(document, path[:-1])
                 edits[entry].shifted[inner] = None
