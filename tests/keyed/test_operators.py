@@ -3,6 +3,7 @@
 import math
 import operator
 import random
+import tracemalloc
 from decimal import Decimal
 
 import pytest
@@ -176,6 +177,29 @@ def test_labels_follow_each_row(shop):
     assert [labels(shop.totals[key]) for key in "abc"] == [{"pii"}, {"secret"}, set()]
     assert labels(shop.revenue) == labels(shop.large) == {"pii", "secret"}
     assert labels(shop.groups["ann"]) == labels(shop.units["ann"]) == {"pii"}
+
+
+def test_a_labelled_chain_still_runs_only_the_changed_key(shop, calls):
+    label(shop.orders["a"], "pii")
+    assert shop.large.get() == {"c": 1200}
+    calls.take()
+    shop.orders["b"]["qty"].set(3)
+    assert shop.large.get() == {"c": 1200}
+    assert calls.take() == ["large:b", "totals:b"]
+
+
+@pytest.mark.parametrize("declare", [keyed.map, keyed.filter, keyed.group_by])
+def test_an_operator_holds_under_a_kilobyte_a_row(rt, declare):
+    rows = rt.cell("rows")
+    rows.set({f"k{n}": n for n in range(1000)})
+    result = declare(rows, lambda n: n // 10, name="result")
+    tracemalloc.start()
+    try:
+        assert result.exists()
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert 50_000 < held < 1_000_000
 
 
 def test_reduce_combines_along_one_path(rt):

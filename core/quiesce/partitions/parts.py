@@ -340,9 +340,9 @@ class Partitions:
             typed_key = self.key_schema.load_keys([key], self.source.address)[0]
         value = self.each(typed_key, row)
         schema = self.schema if self.fold is None else None
-        if value is row and (self.filters or row is stored) and self.fold is None:
-            if schema is None or schema is self.row_schema:
-                return stored
+        untouched = value is row and (self.filters or row is stored) and self.fold is None
+        if untouched and (schema is None or schema is self.row_schema):
+            return stored
         if value is ABSENT or (
             is_scalar(value) and (schema is None or type(value) is schema.exact)
         ):
