@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import math
 import os
+import time
 from typing import Any, Final
 
 from quiesce._documents import Document, Entry
@@ -28,7 +29,8 @@ _BUCKETS_A_RETENTION: Final = 64
 
 
 def new_id() -> str:
-    return os.urandom(16).hex()
+    """The time comes first, so that a wave's entries lie together in a store that sorts keys."""
+    return f"{time.time_ns() // 1000:014x}{os.urandom(9).hex()}"
 
 
 class Records:
@@ -84,7 +86,7 @@ class Records:
     def note_finished(self, ids: list[str]) -> None:
         width = self.retention / _BUCKETS_A_RETENTION
         end = repr((math.floor(self.now() / width) + 1) * width)
-        bucket, key = self.bucket(end), new_id()[:16]
+        bucket, key = self.bucket(end), new_id()[-16:]
         self._assume_absent(bucket, key)
         self.index(bucket, key, FrozenList(ids))
         self.index(self.finished, end, True)
