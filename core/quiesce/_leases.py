@@ -90,7 +90,7 @@ class Renewer:
                     if lease._renew_at <= time.monotonic():
                         self._renew(lease)
                 self._next = min((each._renew_at for each in self._leases), default=0.0)
-                self.lock.wait(max(self._next - time.monotonic(), 0))
+                self.lock.wait(min(max(self._next - time.monotonic(), 0), threading.TIMEOUT_MAX))
             self._thread = None
 
     def _renew(self, lease: Lease) -> None:
