@@ -29,6 +29,10 @@ def local(tz, start, end):
         ("UTC", "month", "2011-12-01", "2012-03-01", [31 * 24, 31 * 24, 29 * 24]),
         ("Asia/Kathmandu", "hour", "2013-01-01T00:00", "2013-01-01T02:00", [1, 1]),
         ("Australia/Lord_Howe", "day", "2013-04-07", "2013-04-08", [24.5]),
+        ("Australia/Lord_Howe", "hour", "2013-10-06T00:00", "2013-10-06T04:00", [1, 1.5, 1]),
+        ("America/Caracas", "hour", "2016-05-01T01:00", "2016-05-01T04:00", [1, 0.5, 1]),
+        ("Asia/Pyongyang", "hour", "2018-05-04T22:00", "2018-05-05T01:00", [1, 0.5, 1]),
+        ("Asia/Colombo", "hour", "2006-04-14T23:00", "2006-04-15T01:00", [1, 0.5, 1]),
         ("America/Sao_Paulo", "day", "2013-10-19", "2013-10-22", [24, 23, 24]),  # no midnight
         ("America/Havana", "day", "2013-11-02", "2013-11-05", [24, 25, 24]),  # two midnights
         ("Pacific/Apia", "day", "2011-12-29", "2012-01-01", [24, 24]),  # no 30 December
@@ -74,3 +78,23 @@ def test_a_lookback_counts_periods_and_not_hours(pipe, raw):
 def test_the_repeated_hour_is_a_span():
     first = datetime(2013, 11, 3, 1, tzinfo=ZoneInfo(NEW_YORK))
     assert Span(first, first.replace(fold=1)) == local("UTC", "2013-11-03T05", "2013-11-03T06")
+
+
+@pytest.mark.parametrize(
+    ("tz", "grain", "start", "end", "lookback", "reaches"),
+    [
+        # The 29th, the 31st and the 1st.
+        ("Pacific/Apia", "day", "2011-12-28", "2011-12-29", 3, "2012-01-02"),
+        # The clock shows no 02:00 on 6 October, and no hour twice in April.
+        ("Australia/Lord_Howe", "hour", "2012-12-31T23", "2013-01-01", 365 * 24 - 1, "2014-01-01"),
+        ("Asia/Kathmandu", "hour", "2012-12-31T23", "2013-01-01", 10**9, "2015-01-01"),
+    ],
+)
+def test_a_lookback_counts_across_odd_clock_changes(
+    pipe, raw, tz, grain, start, end, lookback, reaches
+):
+    step, _ = recording(pipe, "step", raw, grain=grain, tz=tz, lookback=lookback, batch=10**9)
+    publish(raw, local(tz, start, "2015-01-01"))
+    assert pipe.work().ran == 1
+    publish(raw, local(tz, start, end), True)
+    assert step.dirty() == [local(tz, start, reaches)]

@@ -143,3 +143,44 @@ def test_several_pipelines_need_a_choice(declare, spans):
     assert [each["pipeline"] for each in json.loads(spans("status", "--json"))] == ["p", "q"]
     assert "Choose one with --pipeline" in spans("work", status=1)
     assert spans("work", "--pipeline", "q") == "Jobs: 0 done, 0 failed.\n"
+
+
+NOISY = """
+@pipe.step(inputs=[daily], grain="week", tz="America/St_Johns", name="journée_" * 6)
+def noisy(span):
+    print("working")
+    raise ValueError("☃")
+"""
+
+
+def test_what_a_job_prints_stays_out_of_the_json(declare, store, raw, capsys):
+    declare(more=NOISY)
+    publish(raw, days(0))
+    assert main(["spans", "work", "span-app.py", "--store", store, "--json"]) == 1
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["failed"] == 1
+    assert "working" in printed.err
+
+
+@pytest.mark.parametrize("columns", [40, 80])
+def test_status_keeps_its_bars_and_dates_in_little_room(declare, spans, raw, monkeypatch, columns):
+    declare(more=NOISY)
+    publish(raw, days(0, 4))
+    spans("work", status=1)
+    monkeypatch.setenv("COLUMNS", str(columns))
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    spans("status")
+    sys.stdout.seek(0)
+    drawn = sys.stdout.read()
+    assert "x" * 22 in drawn and "journ?e_" in drawn
+    assert "2012-12-31 00:00-03:30" in drawn.splitlines()[0]
+
+
+def test_work_says_when_it_leaves_periods_owed(spans, store, raw, capsys):
+    publish(raw, days(0, 2))
+    command = ["spans", "work", "span-app.py", "--store", store]
+    with raw.append(days(1), rewrite=True):
+        assert main(command) == 0
+    assert "Periods of [red]daily are still owed" in capsys.readouterr().err
+    assert main(command) == 0
+    assert capsys.readouterr().err == ""

@@ -116,3 +116,13 @@ def test_damaged_state_is_named(rt, pipe):
     rt.host.cell("$spans/tracks/p")["raw"].set(b"\xc1")
     with pytest.raises(StoreError, match="track 'raw' of pipeline 'p' is damaged"):
         pipe.status()
+
+
+def test_an_append_is_entered_exactly_once(raw):
+    with pytest.warns(RuntimeWarning, match="'raw' was never entered") as warned:
+        raw.append(days(0), rewrite=True)
+    assert warned[0].filename == __file__
+    with (append := raw.append(days(0), rewrite=True)):
+        pass
+    with pytest.raises(UsageError, match="has been used"), append:
+        pass

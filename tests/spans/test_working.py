@@ -1,8 +1,11 @@
 """Jobs: their cells, their failures, their turns, and workers side by side."""
 
+import asyncio
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import pytest
 from tests.spans.notation import day, days, each_day, iso, publish, recording, taken, timeline
 
@@ -204,3 +207,84 @@ def test_a_worker_follows_other_runtimes_until_its_own_closes(open_runtime, raw,
         publish(raw, days(0))
         assert reached.wait(60)
     assert (working.result().ran, working.result().failed) == (0 if during_a_job else 1, 0)
+
+
+async def later(span):
+    pass
+
+
+def lazily(span):
+    yield
+
+
+async def cancelled():
+    asyncio.current_task().cancel()
+    await asyncio.sleep(0)
+
+
+@pytest.mark.parametrize(
+    ("job", "message"),
+    [
+        (lambda span: later(span), "returned a coroutine, so its work was not done"),
+        (lambda span: lazily(span), "returned a generator, so its work was not done"),
+        (lambda span: asyncio.run(cancelled()), "CancelledError"),
+    ],
+)
+def test_a_job_that_did_not_do_its_work_is_a_failure(pipe, raw, job, message):
+    daily = pipe.step(inputs=[raw], grain="day", name="daily")(job)
+    publish(raw, days(0, 2))
+    assert (pipe.work().failed, daily.processed()) == (2, [])
+    assert message in timeline(pipe, "daily")["failures"][0]["error"]
+
+
+def test_a_job_that_exits_ends_the_worker_and_shows_as_failed(pipe, raw):
+    daily, _ = recording(pipe, "daily", raw, then=lambda span: span == days(0) and sys.exit(3))
+    publish(raw, days(0, 2))
+    with pytest.raises(SystemExit):
+        pipe.work()
+    assert (pipe.work().ran, daily.dirty()) == (1, [days(0)])
+    assert timeline(pipe, "daily")["failures"][0]["error"] == "SystemExit: 3"
+
+
+def test_a_job_that_always_loses_the_lease_fails_and_is_not_run_for_ever(rt, pipe, raw):
+    def lose_the_lease(span):
+        with rt.host.outside():
+            track = msgspec.msgpack.decode(rt.host.cell("$spans/tracks/p")["daily"].get())
+        [lease] = [f"$spans/{claim['lease']}" for claim in track["claims"].values()]
+        if len(runs) < 10:
+            rt.host.backend.release(lease, *rt.host.backend.holders([lease]))
+
+    _, runs = recording(pipe, "daily", raw, then=lose_the_lease)
+    publish(raw, days(0))
+    report = pipe.work()
+    assert (report.ran, report.failed, len(runs)) == (0, 1, 3)
+    assert "longer lease=" in timeline(pipe, "daily")["failures"][0]["error"]
+
+
+def test_a_lease_too_short_to_claim_under_is_named(rt, raw):
+    pipe = Pipeline(rt, "p", lease=1e-9)
+    daily, runs = recording(pipe, "daily", raw)
+    publish(raw, days(0))
+    with pytest.raises(quiesce.StoreError, match="longer lease="):
+        pipe.work()
+    assert (runs, daily.dirty()) == ([], [days(0)])
+
+
+def test_a_lease_of_any_length_leaves_the_others_renewed(rt, raw, monkeypatch):
+    crashes = []
+    monkeypatch.setattr(threading, "excepthook", crashes.append)
+    with Pipeline(rt, "p", lease=1e11).source("raw").append(days(0), rewrite=False):
+        renewers = [each for each in threading.enumerate() if each.name == "quiesce-leases"]
+    renewers[-1].join(0.05)
+    assert crashes == []
+
+
+def test_corrections_to_a_failed_batch_do_not_grow_the_state(pipe, raw):
+    daily, _ = recording(pipe, "daily", raw, batch=50, then=failing_on(days(0)))
+    publish(raw, days(0, 50))
+    pipe.work()
+    for number in range(49):
+        publish(raw, days(number), True)
+    assert len(timeline(pipe, "daily")["failures"]) <= 32
+    pipe.work()
+    assert daily.dirty() == each_day(0, 49)

@@ -1,7 +1,7 @@
 """Where the periods of a grain begin and end in a time zone."""
 
 from abc import ABC, abstractmethod
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache, lru_cache
 from typing import Final, Literal, get_args
@@ -20,6 +20,10 @@ SUPPORTED: Final = between(
 # Where a lookback of any length stops.
 _HORIZON: Final = to_instant(datetime(9900, 1, 1, tzinfo=UTC))
 _REMEMBERED: Final = 1 << 14
+_DAY: Final = 86_400 * 1_000_000
+# Too short for a clock to move by a fraction of an hour and then move back.
+_SEASON: Final = 30 * _DAY
+_DECADE: Final = 3653 * _DAY
 
 
 class Calendar(ABC):
@@ -64,22 +68,37 @@ class _ClockCalendar(Calendar):
         super().__init__(zone)
         self._length = seconds * 1_000_000
 
-    def _past_boundary(self, instant: int) -> int:
+    def _phase(self, instant: int) -> int:
+        """How far the local clock is from UTC, beyond whole periods."""
         offset = to_datetime(instant, self.zone).utcoffset() or timedelta()
-        return (instant + offset // timedelta.resolution) % self._length
+        return offset // timedelta.resolution % self._length
 
-    # Both loops go round again only where the clock changes by a fraction of a period.
+    def _shift(self, start: int, end: int) -> int:
+        """Where the phase changes, between two instants whose phases differ."""
+        before = self._phase(start)
+        instants = range(start, end + 1)
+        return start + bisect_left(instants, True, key=lambda each: self._phase(each) != before)
 
     def floor(self, instant: int) -> int:
-        while past := self._past_boundary(instant):
-            instant -= past
-        return instant
+        while True:
+            phase = self._phase(instant)
+            boundary = instant - (instant + phase) % self._length
+            if self._phase(boundary) == phase:
+                return boundary
+            instant = self._shift(boundary, instant) - 1
 
     def advance(self, boundary: int, periods: int) -> int:
-        instant = min(boundary + periods * self._length, _HORIZON)
-        while past := self._past_boundary(instant):
-            instant += self._length - past
-        return instant
+        length = self._length
+        while (stride := min(periods, (_HORIZON - boundary) // length)) > 0:
+            if stride * length < _DECADE:  # else it means "for ever", and need not be exact
+                stride = min(stride, _SEASON // length)
+            end = boundary + stride * length
+            if (end + self._phase(end)) % length:
+                shift = self._shift(boundary, end)
+                stride = (shift - 1 - boundary) // length + 1
+                end = shift + -(shift + self._phase(shift)) % length
+            boundary, periods = end, periods - stride
+        return boundary
 
 
 class _DateCalendar(Calendar):
@@ -114,7 +133,11 @@ class _DateCalendar(Calendar):
         return self._start(self._number(instant))
 
     def advance(self, boundary: int, periods: int) -> int:
-        return self._start(min(self._number(boundary) + periods, self._last))
+        number = min(self._number(boundary) + periods, self._last)
+        end = self._start(number)
+        if self._days == 1 and end - boundary < periods * _DAY - _DAY * 3 // 4:
+            return self._start(number + 1)  # the zone crossed the date line, and skipped a date
+        return end
 
 
 @cache

@@ -2,9 +2,10 @@
 
 import json
 import signal
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from datetime import datetime, tzinfo
 from typing import Annotated
@@ -48,7 +49,7 @@ def status(
         return
     console = Console()
     for each in statuses:
-        console.print(draw(each, ascii_only=console.options.ascii_only))
+        console.print(draw(each, console.options))
 
 
 @commands.command()
@@ -72,8 +73,16 @@ def work(
     with load_app(app, store, space) as runtime, _stop_on_signal() as stop, bar:
         pipe = _only(_declared(runtime, app, pipeline), app)
         meter = None if bar.disable else Meter(pipe, bar)
-        report = pipe.work(until_idle=until_idle, stop=stop, progress=meter)
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):  # what the jobs print
+            report = pipe.work(until_idle=until_idle, stop=stop, progress=meter)
+        owing = _owing(pipe) if until_idle and not report.failed else []
     typer.echo(json.dumps(asdict(report)) if as_json else _summary(report))
+    if owing:
+        typer.echo(
+            f"Periods of {', '.join(owing)} are still owed. See why with: "
+            f"quiesce spans status {app}",
+            err=True,
+        )
     if report.failed and until_idle:
         raise QuiesceError(
             f"{report.failed} of {report.ran + report.failed} jobs failed, and will be tried "
@@ -138,6 +147,14 @@ def _parse(text: str, zone: tzinfo) -> datetime:
             f"{text!r} is not a date or time. Write 2013-02-12 or 2013-02-12T08:00Z."
         ) from None
     return moment if moment.tzinfo else moment.replace(tzinfo=zone)
+
+
+def _owing(pipe: Pipeline) -> list[str]:
+    return [
+        each["name"]
+        for each in pipe.status()["timelines"]
+        if each["kind"] == "step" and (each["dirty"] or each["running"] or each["failed"])
+    ]
 
 
 def _summary(report: Report) -> str:

@@ -20,11 +20,16 @@ _MARKS: Final[dict[Literal["done", "dirty", "running", "failed"], tuple[str, str
 }
 _ASCII: Final = str.maketrans("█░▶✗·", "#o>x.")
 _LISTED: Final = 3
+_WIDE: Final = 76
 
 
-def draw(status: Status, *, ascii_only: bool) -> RenderableType:
+def draw(status: Status, options: ConsoleOptions) -> RenderableType:
     def marks(text: str) -> str:
-        return text.translate(_ASCII) if ascii_only else text
+        return text.translate(_ASCII) if options.ascii_only else text
+
+    def printable(text: str, style: str = "") -> Text:
+        text = "".join(each if each.isprintable() else " " for each in text)
+        return Text(text.encode(options.encoding, "replace").decode(options.encoding), style)
 
     timelines = status["timelines"]
     bounds = [
@@ -34,27 +39,33 @@ def draw(status: Status, *, ascii_only: bool) -> RenderableType:
         for pair in timeline[state]
         for bound in pair
     ]
-    title = Text(status["pipeline"], "bold")
+    title = printable(status["pipeline"], "bold")
     if not bounds:
         return title + Text(": nothing has been appended yet", "not bold")
     first, last = min(bounds), max(bounds)
     table = Table(box=None, expand=True, pad_edge=False, header_style="dim")
-    table.add_column(title, overflow="fold")
-    table.add_column("grain")
-    table.add_column(_Axis(_short(first), _short(last)), ratio=1)
-    table.add_column("watermark", no_wrap=True)
+    # A narrow terminal keeps its room for the bars.
+    wide = options.max_width >= _WIDE
+    table.add_column(title, overflow="fold", max_width=options.max_width // 4)
+    if wide:
+        table.add_column("grain")
+    table.add_column(_Axis(_short(first), _short(last)), ratio=1, overflow="fold")
+    if wide:
+        table.add_column("watermark", no_wrap=True)
     for timeline in timelines:
-        watermark = timeline["watermark"]
-        table.add_row(
-            Text(timeline["name"]),
-            timeline["grain"] or "source",
-            _Bar(timeline, to_instant(first), to_instant(last)),
-            _short(datetime.fromisoformat(watermark)) if watermark else "",
-        )
+        name, bar = printable(timeline["name"]), _Bar(timeline, to_instant(first), to_instant(last))
+        if wide:
+            watermark = timeline["watermark"]
+            reached = _short(datetime.fromisoformat(watermark)) if watermark else ""
+            table.add_row(name, timeline["grain"] or "source", bar, reached)
+        else:
+            table.add_row(name, bar)
     legend = Text("  ").join(
         Text.assemble((marks(mark), style), f" {state}") for state, (mark, style) in _MARKS.items()
     )
-    return Group(table, legend, *(line for each in timelines for line in _problems(each)))
+    return Group(
+        table, legend, *(printable(*line) for each in timelines for line in _problems(each))
+    )
 
 
 class _Axis:
@@ -86,14 +97,14 @@ class _Bar:
         yield Text.assemble(*columns)
 
 
-def _problems(timeline: Timeline) -> Iterator[Text]:
+def _problems(timeline: Timeline) -> Iterator[tuple[str, str]]:
+    """Lines, and their styles."""
     name = timeline["name"]
     if timeline["stood_down"]:
-        yield Text(f"{name}: the store has a newer definition than this code", "yellow")
+        yield f"{name}: the store has a newer definition than this code", "yellow"
     for failure in timeline["failures"]:
-        error = "".join(each if each.isprintable() else " " for each in failure["error"])
         periods, attempts = _list(failure["periods"]), failure["attempts"]
-        yield Text(f"{name} failed on {periods} (attempt {attempts}): {error}", "red")
+        yield f"{name} failed on {periods} (attempt {attempts}): {failure['error']}", "red"
 
 
 def _list(ranges: Ranges) -> str:

@@ -37,8 +37,7 @@ class Failures(Struct, array_like=True):
         backoff = min(_FIRST_BACKOFF * 2 ** min(before, _DOUBLINGS), _LONGEST_BACKOFF)
         self.clear(periods)
         self.records.append(Failure(periods, before + 1, now + backoff, error))
-        if len(self.records) > _MAX_FAILURES:
-            self._merge(now)
+        self._merge(now)
 
     def clear(self, periods: Intervals) -> None:
         self.records = [
@@ -53,9 +52,12 @@ class Failures(Struct, array_like=True):
             if failure.retry_at > now and (mended := failure.periods & periods):
                 self.clear(mended)
                 self.records.append(replace(failure, periods=mended, retry_at=0.0))
+        self._merge(now)
 
     def _merge(self, now: float) -> None:
-        """Keep one record, with the latest error, for the failures at each stage of backoff."""
+        """If there are too many, keep one for each stage of backoff, with its latest error."""
+        if len(self.records) <= _MAX_FAILURES:
+            return
         stages: dict[tuple[int, bool], Failure] = {}
         for failure in self.records:
             waiting = failure.retry_at > now

@@ -1,17 +1,53 @@
 """An append: a phantom while the outside write is in flight, and a note when it ends."""
 
 import logging
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from types import TracebackType
 from typing import Literal
 from uuid import uuid4
 
-from quiesce import ConfigError, QuiesceError, StoreError
+from quiesce import ConfigError, QuiesceError, StoreError, UsageError
 from quiesce_plugins.spans._intervals import Intervals
 from quiesce_plugins.spans._records import Note
 from quiesce_plugins.spans._store import LedgerStore, lease_name
 
 _log = logging.getLogger("quiesce")
+
+
+class Append:
+    """What `append()` returns. It must be entered once, or a write would go unpublished."""
+
+    def __init__(self, source: str, block: AbstractContextManager[None]) -> None:
+        self._source = source
+        self._block = block
+        self._entered = False
+
+    def __enter__(self) -> None:
+        if self._entered:
+            raise UsageError(
+                f"This append to {self._source!r} has been used. Call append() for each block."
+            )
+        self._entered = True
+        self._block.__enter__()
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._block.__exit__(kind, error, traceback)
+
+    def __del__(self) -> None:
+        if not self._entered:
+            warnings.warn(
+                f"append() to {self._source!r} was never entered, so nothing was published. "
+                "Write the rows inside `with source.append(span, rewrite=...):`.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from quiesce import InvalidValueError
 from quiesce_plugins.spans._calendar import SUPPORTED
-from quiesce_plugins.spans._publish import publishing
+from quiesce_plugins.spans._publish import Append, publishing
 from quiesce_plugins.spans._records import Definition, Track
 from quiesce_plugins.spans._span import Span, to_intervals, to_spans
 from quiesce_plugins.spans._store import LedgerStore
@@ -40,7 +40,8 @@ class Source:
                 f"rewrite={rewrite!r} is neither True nor False. Give True if rows that were "
                 f"published to {self.name!r} before may have changed, or late ones joined them."
             )
-        return publishing(self._store, self.name, intervals, rewrite, self._lease_seconds)
+        block = publishing(self._store, self.name, intervals, rewrite, self._lease_seconds)
+        return Append(self.name, block)
 
 
 class Step:

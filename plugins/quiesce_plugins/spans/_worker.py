@@ -1,22 +1,24 @@
 """One call of `work()`: poll, claim, run, complete."""
 
+import asyncio
+import inspect
 import logging
 import math
 import threading
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Final
 from uuid import uuid4
 
-from quiesce import ConflictError, LeaseLostError, StoreError, UsageError
+from quiesce import ConfigError, ConflictError, LeaseLostError, StoreError, UsageError
 from quiesce.plugin import Detached
 from quiesce_plugins.spans._ledger import Ledger
 from quiesce_plugins.spans._readiness import Readiness
 from quiesce_plugins.spans._records import Job, Note
-from quiesce_plugins.spans._span import to_spans
+from quiesce_plugins.spans._span import Span, to_spans
 from quiesce_plugins.spans._steps import Step
 from quiesce_plugins.spans._store import LedgerStore, lease_name
 
@@ -24,6 +26,9 @@ _log = logging.getLogger("quiesce")
 
 # A job whose cells changed under it runs again at once, but not for ever.
 _CONFLICTS_BEFORE_FAILING: Final = 20
+# Likewise one that lost the worker's lease, and a claim that could not be made within a lease.
+_LAPSES_BEFORE_FAILING: Final = 3
+_CLAIM_ATTEMPTS: Final = 20
 _MAX_ERROR_LENGTH: Final = 500
 # How soon an idle worker notices `stop`, a lapsed lease, or a store that is back.
 _POLL_SECONDS: Final = 0.5
@@ -69,6 +74,8 @@ class Worker:
         # When each step last had a job, so that they take turns.
         self._turns: dict[str, int] = {}
         self._conflicts = 0
+        # How often each period's job has lost the lease, until it completes or counts as failed.
+        self._lapses: dict[tuple[str, Span], int] = {}
         # Set from a job's start until it completes or the store has been told that it did not.
         self._redo: Note | None = None
         # Backoffs that end after this are not waited for, even if they end meanwhile.
@@ -114,12 +121,16 @@ class Worker:
             return self._claim(ledger)
 
         self._post_redo()
-        while True:
+        for _ in range(_CLAIM_ATTEMPTS):
             if not self._lease.held:
                 self._take_new_lease()
             with suppress(LeaseLostError):
                 return self._store.update(claim)
             self._lease.release()
+        raise StoreError(
+            f"Pipeline {self._store.pipeline!r} cannot claim a job: its lease of "
+            f"{self._lease_seconds} s keeps lapsing before the store answers. Give a longer lease=."
+        )
 
     def _take_new_lease(self) -> None:
         """Never the old one again: whatever was claimed under that must be reclaimed."""
@@ -169,33 +180,52 @@ class Worker:
         completing = False
         try:
             with cells:
-                step._function(span)
+                _call(step, span)
             completing = True
             following = self._complete(job, cells)
-        except Exception as error:
+        except (Exception, asyncio.CancelledError, SystemExit) as error:
             cells.discard()
             if self._host.closed or (completing and isinstance(error, StoreError)):
                 raise
             if completing and isinstance(error, _FencedError | LeaseLostError):
-                _log.warning("Step %r lost its claim on %s, which will run again.", job.step, span)
-                if isinstance(error, LeaseLostError):
-                    self._lease.release()
+                self._lost_claim(job, span, isinstance(error, LeaseLostError))
             elif isinstance(error, ConflictError) and self._conflicts < _CONFLICTS_BEFORE_FAILING:
                 self._conflicts += 1
             else:
-                text = _report(f"Step {job.step!r} failed on {span}.", error, cells.annotated)
-                self._redo = Note("redo", job.id, job.step, job.periods, text)
-                self._conflicts = 0
-                self.report.failed += 1
-                self._host.counters["span_failures"] += 1
+                self._fail(job, span, error, cells.annotated)
+            if isinstance(error, SystemExit):
+                raise
             return None
         except BaseException:
             cells.discard()
             raise
         self._redo, self._conflicts = None, 0
+        if self._lapses:
+            self._lapses.pop((job.step, span), None)
         self.report.ran += 1
         self._host.counters["span_jobs"] += 1
         return following
+
+    def _lost_claim(self, job: Job, span: Span, lapsed: bool) -> None:
+        if lapsed:
+            self._lease.release()
+        lapses = self._lapses.pop((job.step, span), 0) + (not self._lease.held)
+        if lapses < _LAPSES_BEFORE_FAILING:
+            self._lapses[job.step, span] = lapses
+            _log.warning("Step %r lost its claim on %s, which will run again.", job.step, span)
+            return
+        error = LeaseLostError(
+            f"The lease of {self._lease_seconds} s lapsed in {lapses} runs of this job. Native "
+            "code that holds the GIL keeps it from being renewed. Give a longer lease=."
+        )
+        self._fail(job, span, error, annotated=False)
+
+    def _fail(self, job: Job, span: Span, error: BaseException, annotated: bool) -> None:
+        text = _report(f"Step {job.step!r} failed on {span}.", error, annotated)
+        self._redo = Note("redo", job.id, job.step, job.periods, text)
+        self._conflicts = 0
+        self.report.failed += 1
+        self._host.counters["span_failures"] += 1
 
     def _complete(self, job: Job, cells: Detached) -> Job | None:
         """One commit holds the job's cell writes, its completion, and the next claim."""
@@ -243,7 +273,19 @@ class Worker:
                 self._lease.release()
 
 
-def _report(headline: str, error: Exception, annotated: bool) -> str:
+def _call(step: Step, span: Span) -> None:
+    """A wrapper can hide that a function is async or a generator, and so has not yet run."""
+    result = step._function(span)
+    if isinstance(result, Coroutine) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+        if isinstance(result, Coroutine):
+            result.close()
+        raise ConfigError(
+            f"Step {step.name!r} returned a {type(result).__name__}, so its work was not done. "
+            "Run it inside the step, with asyncio.run() or a loop."
+        )
+
+
+def _report(headline: str, error: BaseException, annotated: bool) -> str:
     """Log a failure, and return what to store of it. Its message may quote what the job read."""
     if annotated:
         text = f"{type(error).__name__} (message withheld, since the job read annotated data)"
