@@ -482,6 +482,15 @@ def test_a_result_from_an_aborted_transaction_is_not_stored(stored, open_runtime
     assert declare(open_runtime()).total.get() == 11
 
 
+def test_nor_is_one_from_the_middle_of_a_transaction_that_commits(stored, open_runtime):
+    with open_runtime() as rt, rt.transaction():
+        rt.cell("prices")["jam"].set(100)
+        assert declare(rt).total.get() == 106
+        rt.cell("prices")["jam"].set(6)
+    assert open_runtime().result("total").get() == 11
+    assert declare(open_runtime()).total.get() == 12
+
+
 def test_a_reader_of_what_a_gate_holds_stale_is_not_stored(open_runtime):
     def start(rt):
         slow = rt.computed(rt.cell("a", default=1).get, name="slow", debounce=5)

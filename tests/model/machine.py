@@ -239,6 +239,8 @@ def _resumable(process, other):
     unstorable = process.lagging() or any(c.kind == "anonymous" for c in process.program.values())
     if unstorable:
         return []
+    # Such a result may be of a state that never committed, and `rt.result` must not show it.
+    stale = {node["name"] for node in process.rt.graph() if node["status"] != "current"}
     return [
         name
         for name, code in process.program.items()
@@ -246,4 +248,5 @@ def _resumable(process, other):
         and process.results[name] != FAILED
         and "child" not in repr(code)
         and name not in other.runs
+        and not (process.tentative[name] and name in stale)
     ]

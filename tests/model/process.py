@@ -45,6 +45,8 @@ class Process:
         self.runs = []
         # The nodes that have not run since it started, so that their results are the store's.
         self.inherited = set()
+        # For each node, whether its last run was inside a transaction.
+        self.tentative = {}
 
     def start(self, program):
         self.rt = self.world.open_runtime()
@@ -172,6 +174,7 @@ class Process:
     def _finish(self, run, result):
         self.runs.append(run.name)
         self.inherited.discard(run.name)
+        self.tentative[run.name] = bool(self.depth)
         for other in self.world.processes:
             if run.name in other.inherited:  # this run may replace what it would have loaded
                 other.traces.pop(run.name, None)

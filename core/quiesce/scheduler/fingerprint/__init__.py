@@ -51,7 +51,7 @@ def _fingerprint(
     fn: Any, version: object, describer: Describer, digests: Digests, verify: bool
 ) -> bytes | str:
     # The function itself is left out of the graph: there may be a million like it.
-    values = describer.function(fn) if type(fn) is FunctionType else ["self", fn]
+    values: list[Any] = describer.function(fn) if type(fn) is FunctionType else ["self", fn]
     if version is not None:
         values += "the version", version
     parts: Parts = {}
