@@ -113,7 +113,7 @@ def test_every_tab_shows_users_text_as_text(rt, url, page):
     publish(raw, days(3))
 
     page.goto(url)
-    page.locator("#list a").first.click()
+    page.locator("#list a", has_text=f"n{MARKUP}").click()
     expect(page.locator("#details h2")).to_have_text(f"n{MARKUP}")
     expect(section(page, "Value")).to_contain_text(MARKUP)
     section(page, "Reads").get_by_role("link").click()
