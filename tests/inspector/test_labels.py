@@ -6,9 +6,11 @@ import pytest
 from tests.inspector.asking import about, ask, boxes, everything
 from tests.spans.notation import days, publish, recording
 
+from quiesce import EventError
 from quiesce_plugins import keyed
 from quiesce_plugins.cfc import label
 from quiesce_plugins.spans import Pipeline
+from quiesce_plugins.tasks import task
 
 
 @pytest.fixture
@@ -69,6 +71,17 @@ def test_public_and_declassified_data_is_told(rt, client, email):
     assert "labelled 'pii'" in about(client, refused)["error"]
     assert ask(client, "events")["pending"]["items"][0]["payload"] == '"hello"'
     assert "SECRET" not in everything(client)
+
+
+def test_the_error_of_a_task_is_withheld_though_it_has_no_label(rt, client, email):
+    label(email, "pii")
+    charge = task(rt, name="charge", retries=0)(lambda _: int(email.get()))
+    with pytest.raises(EventError):
+        charge.send(None).result(60)
+    rt.handler(lambda text: int(text), name="parse").send("open")
+    assert "SECRET" not in everything(client)
+    reasons = {each["stream"]: each["reason"] for each in ask(client, "events")["failed"]["items"]}
+    assert "'open'" in reasons["parse"]
 
 
 def test_a_later_label_hides_values_that_it_has_not_reached(rt, open_runtime, client, email):

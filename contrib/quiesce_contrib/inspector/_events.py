@@ -19,19 +19,20 @@ def events(runtime: Runtime) -> dict[str, Any]:
     failed = [event for event in reversed(found) if event.status in ("errored", "dropped")]
     labelled, ignored = has_labels(runtime), labels_are_ignored(runtime)
 
+    def row(event: Event) -> dict[str, Any]:
+        shown = {
+            name: getattr(event, name) for name in ("stream", "status", "sent", "due", "tries")
+        }
+        if ignored or (labelled and not is_public(runtime, event)):
+            return {**shown, "withheld": True}  # its id too, which may be made from the data
+        reason = event.reason and clip(event.reason)
+        # A task reads outside transactions, so its error may quote data and not have its label.
+        if reason and labelled and not desk.handles(event.stream):
+            reason = "The reason is withheld: it may quote labelled data."
+        payload = show_briefly(event.payload)
+        return {**shown, "id": clip(event.id), "payload": payload, "reason": reason}
+
     def first(chosen: list[Event]) -> dict[str, Any]:
-        items = [
-            _row(event, withheld=ignored or (labelled and not is_public(runtime, event)))
-            for event in chosen[:_MOST_EVENTS]
-        ]
-        return {"items": items, "count": len(chosen)}
+        return {"items": [row(event) for event in chosen[:_MOST_EVENTS]], "count": len(chosen)}
 
     return {"now": runtime.host.clock.now(), "pending": first(pending), "failed": first(failed)}
-
-
-def _row(event: Event, withheld: bool) -> dict[str, Any]:
-    row = {name: getattr(event, name) for name in ("stream", "status", "sent", "due", "tries")}
-    if withheld:  # its id too, which its sender may have made from the data
-        return {**row, "withheld": True}
-    reason = event.reason and clip(event.reason)
-    return {**row, "id": clip(event.id), "payload": show_briefly(event.payload), "reason": reason}
