@@ -149,3 +149,8 @@ def test_a_backup_that_was_moved_into_place_is_opened_afresh(tmp_path, closing, 
     (tmp_path / "store").rename(tmp_path / "retired")
     (tmp_path / "backup").rename(tmp_path / "store")
     assert closing(LmdbBackend(f"lmdb://{tmp_path}/store", "default")).load(()).cursor == backed_up
+
+
+def test_a_map_larger_than_any_address_space_is_refused(tmp_path):
+    with pytest.raises(ConfigError, match="map_size"):
+        LmdbBackend(f"lmdb://{tmp_path}?map_size={10**30}", "default")

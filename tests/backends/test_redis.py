@@ -48,6 +48,11 @@ def report(caught):
         ("redis://:{}@127.0.0.1:1,127.0.0.1:2", "several hosts"),
         ("redis://:{}@127.0.0.1:1?ssl_ca_certs=a", "would not use TLS"),
         ("redis+cluster://:{}@127.0.0.1:1/2", "only database 0"),
+        ("redis://127.0.0.1:1?password=a&{}", "percent-encode"),
+        ("redis://:{}@127.0.0.1:1/1?db=2", "two databases"),
+        ("rediss://:{}@127.0.0.1:1?ssl_ca_certs=absent.pem", "ssl_ca_certs='absent.pem'"),
+        ("rediss://:{}@127.0.0.1:1?ssl_certfile=%00", "ssl_certfile=.* no file"),
+        (f"rediss://:{{}}@127.0.0.1:1?ssl_keyfile={__file__}", "needs ssl_certfile"),
         ("redis+unix://:{}@socket", "no absolute path"),
     ],
 )
@@ -77,6 +82,30 @@ def test_a_user_confined_to_the_documented_keys_is_enough(redis_server, admin, c
     )
     backend = closing(RedisBackend(f"redis://app:pw@127.0.0.1:{redis_server.port}", "default"))
     assert put(backend, ("a", "x", b"1")).sequence == 1
+
+
+@pytest.mark.parametrize("command", ["xadd", "hset", "hdel", "set", "xrange", "xtrim"])
+def test_a_user_who_lacks_a_command_tears_no_commit(redis_server, admin, closing, put, command):
+    admin.execute_command("ACL", "SETUSER", "app", "on", ">pw", "~*", "+@all")
+    url = f"redis://app:pw@127.0.0.1:{redis_server.port}?log_commits=1"
+    backend = closing(RedisBackend(url, "default"))
+    put(backend, ("a", "x", b"1"))
+    admin.execute_command("ACL", "SETUSER", "app", f"-{command}")
+    with pytest.raises(StoreError, match="run"):
+        put(backend, ("a", "y", b"2"), ("a", "x", None))
+    assert entries(backend, "a") == {"x": (1, b"1")}
+    admin.execute_command("ACL", "SETUSER", "app", f"+{command}")
+    assert put(backend, ("a", "x", b"2")).sequence == 2
+
+
+def test_trimming_copies_little_of_a_log_of_large_commits(redis_server, admin, closing, put):
+    size = 2**16
+    backend = closing(RedisBackend(f"{redis_server.url}?log_bytes={50 * size}", "default"))
+    for number in range(60):
+        if number == 59:
+            admin.script_flush("SYNC")  # so that Lua's heap holds what one commit copied
+        put(backend, ("a", "x", bytes([number]) * size))
+    assert admin.info("memory")["used_memory_lua"] < 20 * size
 
 
 def test_a_server_that_is_down_is_named_without_its_password(redis_server):
@@ -163,6 +192,8 @@ def test_an_evicted_key_is_an_error_and_not_a_wrong_answer(backend, admin, put, 
     assert admin.delete("{quiesce:default}:" + key)
     with pytest.raises(StoreError, match=r"damaged.*maxmemory-policy"):
         entries(backend, "a")
+    with pytest.raises(StoreError, match="damaged"):
+        [backend.scan(name) for name in backend.scan(None).names]
     with pytest.raises(StoreError, match="damaged"):
         backend.commit(Commit(b"t", cursor, [("b", "x", b"1"), ("a", "x", b"2")]))
     assert not admin.exists("{quiesce:default}:d:b")

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -164,3 +165,43 @@ def test_a_space_is_followed_to_another_node_and_never_seen_half_moved(cluster, 
         {"x": (1, b"1"), "y": (2, b"3")},
         {"x": (1, b"1")},
     ]
+
+
+def home_of(cluster, space):
+    """The slot of an empty space, the node that has it, and the other nodes."""
+    key = f"{{quiesce:{space}}}:head"
+    slot = ask(cluster[0], "CLUSTER", "KEYSLOT", key)
+    ranges = ask(cluster[0], "CLUSTER", "SLOTS")
+    port = next(owner[1] for first, last, owner in ranges if first <= slot <= last)
+    return slot, *sorted(cluster, key=lambda node: node.port != port)
+
+
+def test_a_node_that_hangs_is_left_for_the_one_that_took_over(cluster, closing, put):
+    backend = closing(RedisBackend(f"{cluster_url(*cluster)}?socket_timeout=0.5", "hanging"))
+    slot, source, target, third = home_of(cluster, "hanging")
+    ask(target, "CLUSTER", "SETSLOT", slot, "IMPORTING", ask(source, "CLUSTER", "MYID"))
+    for node in (target, source, third):
+        ask(node, "CLUSTER", "SETSLOT", slot, "NODE", ask(target, "CLUSTER", "MYID"))
+    with client(source) as each:
+        process = each.info()["process_id"]
+    os.kill(process, signal.SIGSTOP)
+    try:
+        with pytest.raises(StoreError, match="Timeout"):
+            backend.load(())
+        assert put(backend, ("a", "x", b"1")).sequence == 1
+    finally:
+        os.kill(process, signal.SIGCONT)
+
+
+def test_nodes_that_name_each_other_are_not_flooded_with_connections(cluster, closing):
+    backend = closing(RedisBackend(f"{cluster_url(*cluster)}?socket_timeout=0.5", "disputed"))
+    slot, source, other, _ = home_of(cluster, "disputed")
+    ask(source, "CONFIG", "RESETSTAT")
+    ask(source, "CLUSTER", "SETSLOT", slot, "NODE", ask(other, "CLUSTER", "MYID"))
+    try:
+        with pytest.raises(StoreError, match="not ready"):
+            backend.load(())
+    finally:
+        ask(source, "CLUSTER", "SETSLOT", slot, "NODE", ask(source, "CLUSTER", "MYID"))
+    with client(source) as each:
+        assert each.info()["total_connections_received"] < 25

@@ -3,12 +3,14 @@
 import threading
 import time
 from collections.abc import Sequence
-from typing import Final
+from typing import Annotated, Final
 from urllib.parse import parse_qsl, unquote
+
+import msgspec
 
 from quiesce import ConfigError
 from quiesce.backend import Backend, Commit, Cursor, Page, Query, Record, Snapshot
-from quiesce_backends._options import LogOptions, Positive, parse_options
+from quiesce_backends._options import LogOptions, parse_options
 from quiesce_backends.lmdb._environment import join_environment
 from quiesce_backends.lmdb._space import Space
 
@@ -19,7 +21,8 @@ _POLL_SECONDS: Final = 0.006
 
 class _Options(LogOptions, frozen=True):
     sync: bool = True
-    map_size: Positive = 2**30  # address space, not disk; it doubles when it is used up
+    # Address space, not disk. It doubles when it is used up.
+    map_size: Annotated[int, msgspec.Meta(gt=0, le=2**46)] = 2**30
 
 
 class LmdbBackend(Backend):

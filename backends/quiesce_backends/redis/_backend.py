@@ -124,7 +124,8 @@ class RedisBackend(Backend):
 
     def scan(self, document: str | None, start: bytes | None = None, limit: int = 1000) -> Page:
         key = self._documents if document is None else f"{self._prefix}d:{document}"
-        following, names = self._run(SCAN, [key], (start or b"0", limit))
+        within = () if document is None else (document,)
+        following, names = self._run(SCAN, [key], (start or b"0", limit, *within))
         return Page([name.decode() for name in names], None if following == b"0" else following)
 
     def changes(self, after: Cursor) -> Sequence[Record] | None:

@@ -71,6 +71,8 @@ class Client:
                 refusal: Exception = error
             except exceptions.MovedError as error:
                 self._move_to(error.host or self._nodes[0][0], error.port)
+                if deadline is not None:  # until a failover, every node names the one that failed
+                    time.sleep(_PAUSE_SECONDS)
                 refusal = error
             except (*_NOT_NOW, exceptions.ResponseError) as error:
                 if not isinstance(error, _NOT_NOW) and not str(error).startswith("BUSY "):
@@ -81,6 +83,8 @@ class Client:
                 refusal = error
             except (exceptions.RedisError, OSError) as error:
                 self._drop_idle()  # whatever ended this connection has probably ended those
+                if isinstance(error, exceptions.TimeoutError):
+                    self._put_last(connection)
                 if not repeatable:
                     raise ReplyLostError(
                         f"The store {self._url.name} did not answer a commit, "
@@ -180,6 +184,12 @@ class Client:
         self._nodes = list(dict.fromkeys([(host, port), *self._nodes]))
         self._drop_idle()
 
+    def _put_last(self, connection: Any) -> None:
+        """A node that hangs still accepts connections, and will never say who has replaced it."""
+        if self._url.cluster:
+            silent = (connection.host, connection.port)
+            self._nodes = sorted(self._nodes, key=lambda node: node == silent)
+
     def _drop_idle(self) -> None:
         with suppress(IndexError):
             while True:
@@ -198,6 +208,11 @@ class Client:
             return newer_format(self._url.name, int(detail))
         if code == "DAMAGED":
             return damaged(self._url.name, detail)
+        if code == "FORBIDDEN":
+            return RefusedError(
+                f"The store {self._url.name} does not let this user run {detail}, which a commit "
+                f"needs. Add +{detail.lower()} to the user's ACL."
+            )
         if isinstance(error, exceptions.OutOfMemoryError):
             return RefusedError(
                 f"The store {self._url.name} is full. Raise its maxmemory, or delete documents."

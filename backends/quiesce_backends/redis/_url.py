@@ -1,5 +1,6 @@
 """What a Redis URL says. No message here quotes a part that could be a password."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Final, Literal
@@ -40,7 +41,7 @@ def _malformed(url: str, cause: str) -> ConfigError:
     place = "/path/to/socket?db=0" if scheme == "redis+unix" else "host:port/0"
     return ConfigError(
         f"The store's {scheme}:// URL {cause}. Write {scheme}://[user:password@]{place}, "
-        "and percent-encode any of @ / ? # [ ] in the password."
+        "and percent-encode any of @ / ? # [ ] % & + in the password."
     )
 
 
@@ -67,10 +68,20 @@ def _node(url: str, place: str) -> Node:
     return host, _DEFAULT_PORT if port is None else port
 
 
+def _check_files(tls: dict[str, Any], store: str) -> None:
+    for option in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile"):
+        if option in tls and not os.path.isfile(tls[option]):
+            raise ConfigError(f"The store {store} has {option}={tls[option]!r}, which is no file.")
+    if "ssl_keyfile" in tls and "ssl_certfile" not in tls:
+        raise ConfigError(f"The store {store} has ssl_keyfile, so it needs ssl_certfile too.")
+
+
 class RedisUrl:
     def __init__(self, url: str) -> None:
         parts = _split(url)
         places = parts.netloc.rpartition("@")[2]
+        if not all("=" in pair for pair in parts.query.split("&") if pair):
+            raise _malformed(url, "has an option with no value")
         query = dict(parse_qsl(parts.query, keep_blank_values=True))
         self.cluster = parts.scheme == "redis+cluster"
         self._unix = parts.scheme == "redis+unix"
@@ -85,7 +96,8 @@ class RedisUrl:
             if database := parts.path.strip("/"):
                 if not database.isdecimal():
                     raise _malformed(url, "has a path that is not a database number")
-                query.setdefault("db", database)
+                if query.setdefault("db", database) != database:
+                    raise _malformed(url, "names two databases")
         self.name = f"{parts.scheme}://{places}{parts.path}"
         self.options = options = parse_options(query, _Options, self.name)
         if self.cluster and options.db:
@@ -102,6 +114,7 @@ class RedisUrl:
         self._connect: Callable[..., AbstractConnection] = Connection
         tls = {name: getattr(options, name) for name in query if name.startswith("ssl_")}
         if not self._unix and (parts.scheme == "rediss" or options.ssl):
+            _check_files(tls, self.name)
             self._connect = partial(SSLConnection, **tls)
         elif tls or options.ssl:
             raise ConfigError(

@@ -29,8 +29,9 @@ _URL = re.compile(r"sqlite://(/[^?]+)(?:\?log_commits=([1-9][0-9]{0,17}))?")
 
 class SqliteBackend(Backend):
     def __init__(self, url: str, space: str) -> None:
-        if not (match := _URL.fullmatch(url)):
-            raise ConfigError(f"{url} is not of the form sqlite:///abs/path[?log_commits=N].")
+        match = _URL.fullmatch(url)
+        if not match or "\0" in unquote(url):
+            raise ConfigError("The store's URL must be sqlite:///abs/path[?log_commits=N].")
         self._space = space
         self._log_commits = int(match[2] or 10_000)
         self._database = Database(unquote(match[1]))

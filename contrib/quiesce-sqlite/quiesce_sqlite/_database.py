@@ -49,9 +49,14 @@ class Database:
     def _connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(self._path, _BUSY_SECONDS, check_same_thread=False)
         try:
+            db.execute("BEGIN")
             (found,) = db.execute("PRAGMA user_version").fetchone()
+            names = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+            db.rollback()
             if found > FORMAT:
                 raise StoreError(f"{self._path} has the newer format {found}. Upgrade quiesce.")
+            if names and not (found and names >= _TABLES.keys()):
+                raise StoreError(f"{self._path} is another program's database. Choose a new file.")
             if not found:
                 _create(db)
             db.execute("PRAGMA synchronous = FULL")
@@ -72,9 +77,11 @@ def _create(db: sqlite3.Connection) -> None:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
+    db.execute("BEGIN IMMEDIATE")
     for table, columns in _TABLES.items():
         db.execute(f"CREATE TABLE IF NOT EXISTS {table} (space TEXT, {columns})")
     db.execute(f"PRAGMA user_version = {FORMAT}")
+    db.commit()
 
 
 _lock = threading.RLock()

@@ -43,7 +43,21 @@ def test_a_file_that_is_no_database_is_refused(url, tmp_path):
         quiesce.open(url)
 
 
-@pytest.mark.parametrize("bad", ["sqlite://relative.db", "sqlite:///a.db?log=1"])
+@pytest.mark.parametrize(("table", "version"), [("people", 0), ("log", 0), ("people", 1)])
+def test_another_programs_database_is_refused_untouched(url, tmp_path, table, version):
+    path = tmp_path / "store.db"
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(f"CREATE TABLE {table} (name); PRAGMA user_version = {version}")
+    before = path.read_bytes()
+    with pytest.raises(quiesce.StoreError, match="another program"):
+        quiesce.open(url)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "bad", ["sqlite://a.db", "sqlite:///a.db?log=1", "sqlite:///%00", "sqlite://me:hunter2@a/b"]
+)
 def test_a_bad_url_shows_the_right_form(bad):
-    with pytest.raises(quiesce.ConfigError, match="sqlite:///abs/path"):
+    with pytest.raises(quiesce.ConfigError, match="sqlite:///abs/path") as caught:
         quiesce.open(bad)
+    assert "hunter2" not in str(caught.value)

@@ -242,6 +242,21 @@ class BackendContract:
         assert failed == conflicts
         assert set(_read(backend, "out").entries) == set(conditions) - conflicts
 
+    def test_a_version_must_match_exactly(self, backend: Backend) -> None:
+        _commit(backend, ("a", "x", b"1"), ("gone", "x", b"1"))
+        _commit(backend, ("gone", "x", None))
+        for name, version in (("a", 0), ("a", 2), ("gone", 1), ("gone", 2)):
+            for condition in (
+                {"entries": [("a", "x", 1), (name, "x", version)]},
+                {"key_sets": [("a", 1), (name, version)]},
+                {"documents": [("a", 1), (name, version)]},
+            ):
+                with pytest.raises(ConflictError):
+                    _commit(backend, ("out", "x", b""), **condition)
+        _commit(
+            backend, entries=[("gone", "x", 0)], key_sets=[("gone", 0)], documents=[("gone", 0)]
+        )
+
     def test_a_refused_commit_leaves_no_trace(self, backend: Backend) -> None:
         start = _commit(backend, ("a", "x", b"1"))
         with pytest.raises(ConflictError):
@@ -273,6 +288,10 @@ class BackendContract:
         assert open_backend().commit(commit) == 71
         assert backend.load(()).cursor == latest
         assert _read(backend, "a").entries == {"x": (72, b"2")}
+
+    def test_an_exclusive_commit_sent_again_is_no_conflict(self, backend: Backend) -> None:
+        commit = _prepare(backend, ("a", "x", b"1"), exclusive=True)
+        assert backend.commit(commit) == backend.commit(commit) == 1
 
     def test_a_cursor_from_another_history_is_unknown(self, backend: Backend) -> None:
         _commit(backend, ("a", "x", b"1"))
@@ -377,7 +396,7 @@ class BackendContract:
                     after=START,
                     exclusive=True,
                     entries=[("a", "x", 0)],
-                    leases=[lease],
+                    leases=[("a", "me"), lease],
                 )
         assert backend.load(()).cursor == cursor
 
@@ -405,6 +424,21 @@ class BackendContract:
             list(threads.map(increment, [backend, backend, open_backend(), open_backend()]))
         assert _read(backend, "b").entries == {"n": (100, b"100")}
 
+    def test_one_of_several_rivals_gets_a_lease(self, open_backend: Opener) -> None:
+        rivals = [open_backend() for _ in range(4)]
+        together = threading.Barrier(len(rivals), timeout=_PATIENCE)
+
+        def compete(index: int) -> list[bool]:
+            won = []
+            for lease in range(10):
+                together.wait()
+                won.append(rivals[index].acquire(str(lease), str(index), 60))
+            return won
+
+        with ThreadPoolExecutor(len(rivals)) as threads:
+            results = threads.map(compete, range(len(rivals)))
+            assert [sum(each) for each in zip(*results, strict=True)] == [1] * 10
+
     @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
     @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
     def test_parent_and_child_both_work_after_a_fork(self, backend: Backend) -> None:
@@ -427,3 +461,5 @@ class BackendContract:
         work("parent")
         assert os.waitpid(child, 0)[1] == 0
         work("parent")
+        shared = _read(backend, "child") != _ABSENT  # a store in memory is copied instead
+        assert backend.load(()).cursor.sequence == (80 if shared else 60)

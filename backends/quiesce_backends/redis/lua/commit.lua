@@ -47,7 +47,6 @@ for i = PRECONDITIONS, #ARGV, 4 do
 end
 if exclusive and not latest then return {'overtaken'} end
 
-local WRITE = '>I4c0I4c0I4c0B' -- document, key, bytes, and 0 for a delete
 local position = 1
 while position <= #writes do
   local id, _, _, _, following = struct.unpack(WRITE, writes, position)
@@ -55,7 +54,20 @@ while position <= #writes do
   position = following
 end
 
+local function require_permission(command, ...)
+  if not redis.acl_check_cmd(command, ...) then error({err = 'FORBIDDEN ' .. command}) end
+end
+require_permission('HSET', DOCUMENTS, '', '')
+require_permission('HDEL', DOCUMENTS, '')
+require_permission('SET', HEAD, '')
+local oldest, size = head.oldest, head.size + #writes
 local sequence = head.sequence + 1
+local trim = sequence - oldest >= most_commits or size > most_bytes
+if trim then
+  require_permission('XRANGE', LOG, '-', '+')
+  require_permission('XTRIM', LOG, 'MINID', '0')
+end
+
 local version = digits(sequence)
 call('XADD', LOG, version .. '-0', 'previous', head.token, 'token', token, 'writes', writes)
 
@@ -86,13 +98,14 @@ for id, document in pairs(documents) do
   end
 end
 
-local oldest, size = head.oldest, head.size + #writes
-if sequence - oldest >= most_commits or size > most_bytes then
+if trim then
   -- Trim more than is needed, so that most commits have nothing to trim.
   most_commits = most_commits - math.min(math.floor(most_commits / 8), BATCH)
   most_bytes = most_bytes - math.floor(most_bytes / 64)
+  local count = 1 -- few at first, since to learn a record's size is to copy it
   repeat
-    local records = call('XRANGE', LOG, digits(oldest), digits(sequence - 1), 'COUNT', BATCH)
+    local records = call('XRANGE', LOG, digits(oldest), digits(sequence - 1), 'COUNT', count)
+    count = math.min(2 * count, BATCH)
     local enough = #records == 0
     if enough then oldest, size = sequence, #writes end
     for _, record in ipairs(records) do

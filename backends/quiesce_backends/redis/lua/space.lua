@@ -11,6 +11,7 @@
 
 local HEAD, LOG, DOCUMENTS = KEYS[1], KEYS[2], KEYS[3]
 local PREFIX = string.sub(HEAD, 1, -#'head' - 1)
+local WRITE = '>I4c0I4c0I4c0B' -- document, key, bytes, and 0 for a delete
 local call = redis.call
 
 -- Lua's own conversion rounds at 14 digits.
