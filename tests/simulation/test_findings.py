@@ -1,5 +1,7 @@
 """Faults that the simulation came upon, each cut down to the few calls that matter."""
 
+from contextvars import Context
+
 import pytest
 
 from quiesce import StoreError
@@ -12,6 +14,7 @@ class Scripted(MemoryBackend):
     def __init__(self, url):
         super().__init__(url, "default")
         self.after_commit = None
+        self.before_load = None
         self.broken = set()
 
     def commit(self, commit):
@@ -23,6 +26,8 @@ class Scripted(MemoryBackend):
 
     def load(self, queries):
         self._check("load")
+        if self.before_load is not None:
+            self.before_load(queries)
         return super().load(queries)
 
     def changes(self, after):
@@ -80,3 +85,52 @@ def test_nor_does_one_that_is_running_when_its_input_commits_a_side_write(open_r
     seen = []
     ours.effect(lambda: seen.append((second.get(), first.get())))
     assert seen == [(1, 1)]
+
+
+def test_a_side_writer_resumes_from_no_observation_newer_than_its_replica(open_runtime, store):
+    def declare(rt):
+        number, double = rt.cell("number", default=0), rt.cell("double", default=0)
+        rt.computed(lambda: double.set(2 * number.get()), name="writer", writes=[double])
+        return number, double, rt.computed(lambda: "unrelated", name="other")
+
+    def change(value):
+        with open_runtime() as theirs:
+            number, double, _ = declare(theirs)
+            number.set(value)
+            assert double.get() == 2 * value
+
+    change(1)
+    with open_runtime() as plain:
+        plain.cell("number").set(2)
+    ours = open_runtime()
+    assert ours.cell("double").get() == 2
+    number, double, other = declare(ours)
+    other.get()  # fetches the piece's observations
+    seen = []
+
+    @ours.effect
+    def watch():
+        found = number.get()
+        if found == 2:
+            Context().run(change, 3)
+        seen.append((found, double.get()))
+
+    assert seen == [(3, 6)]
+
+
+def test_events_keep_their_order_when_loading_a_stream_brings_in_more(open_runtime, url):
+    backend = Scripted(url)
+    ours, theirs = open_runtime(backend), open_runtime(url, serve=False)
+    handled = []
+    for name in ("first", "second"):
+        ours.handler(lambda payload: handled.append(payload), name=name)
+
+    def send_both(queries):
+        if [query.document for query in queries] == ["$pending/second"]:
+            backend.before_load = None
+            Context().run(theirs.stream("first").send, 1)
+            Context().run(theirs.stream("second").send, 2)
+
+    backend.before_load = send_both
+    ours.idle()
+    assert handled == [1, 2]

@@ -47,11 +47,25 @@ class Backlog:
         """Remove up to this many tickets that are due, oldest first."""
         tickets: list[Ticket] = []
         ready = self._ready if self.any_due() else []
+        if ready and self._engine.replica.reports:
+            self._look_ahead()
         while ready and len(tickets) < count:
             ticket = heappop(ready)
             if self.valid(ticket) and (not tickets or ticket != tickets[-1]):
                 tickets.append(ticket)
         return tickets
+
+    def _look_ahead(self) -> None:
+        """Loading one stream can bring in older events of another, which are not yet reported."""
+        replica = self._engine.replica
+        streams = {records.pending: records for records in self._streams.values()}
+        for report in replica.reports:
+            records = streams.get(report.entry.document)
+            if records is not None:
+                key = report.entry.key
+                for id in list(records.pending.rows) if key is None else [key]:
+                    self._enqueue(records, id)
+        self._schedule()
 
     def put_back(self, tickets: list[Ticket]) -> int:
         """Return those that have not lapsed to their places, and say how many they are."""

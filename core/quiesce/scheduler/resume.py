@@ -98,12 +98,19 @@ class Resume:
         if node.regions is not None and node.name in fetched:
             # Another process may have replaced its side writes since.
             fetched.update(self._load(node.piece, ["/" + node.name]) or {node.name: (0, None)})
+            self._catch_up_with(*fetched[node.name], node)
         node.fresh = False
         stored = node.stored = Stored(self._fingerprint(node))
         stored.version, observation = fetched.pop(node.name, (0, None))
         if observation is None or observation.fingerprint != stored.fingerprint:
             return None
         return observation
+
+    def _catch_up_with(self, version: int, observation: Observation | None, node: Node) -> None:
+        """An observation that is newer than the replica vouches for nothing in it."""
+        if observation is not None and version > self.replica.cursor.sequence:
+            written = [Observed(each.id, (), PRESENCE, b"") for each, _ in node.regions or []]
+            self.load_versions([*observation.reads, *written])
 
     def _fingerprint(self, node: Node) -> bytes | str:
         now = time.monotonic()
