@@ -97,6 +97,8 @@ def see(cell: Access, depth: int) -> Any:
 def _see_default(cell: Access, depth: int) -> Any:
     path = cell._path
     root = 1 if cell._id == RESULTS else 0
+    reads = cell._engine.reads
+    position = reads.found_nothing(cell._document, path, depth) if cell._shape.defaults else -1
     for length, default in cell._shape.defaults:
         if (depth == PRESENCE and length == len(path)) or (
             length < len(path) and descend(default, path, length) is ABSENT
@@ -105,7 +107,10 @@ def _see_default(cell: Access, depth: int) -> Any:
         if (length == len(path) or see_at(cell, path[:length], PRESENCE) is ABSENT) and (
             length == root or see_at(cell, path[: length - 1], PRESENCE) is not ABSENT
         ):
-            return cell._engine.reads.finish(view(descend(default, path, length), depth), depth)
+            seen = view(descend(default, path, length), depth)
+            if position >= 0:
+                reads.stand_in(position, seen)
+            return reads.finish(seen, depth)
     return ABSENT
 
 

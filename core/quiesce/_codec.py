@@ -16,7 +16,7 @@ from msgspec import MsgspecError, msgpack
 from quiesce._addresses import RESULTS, Address, Link, Path
 from quiesce._errors import InvalidValueError
 from quiesce._frozen import FrozenDict, FrozenList
-from quiesce._values import ABSENT, MAX_ENTRY_BYTES, ROWS
+from quiesce._values import ABSENT, MAX_ENTRY_BYTES, ROWS, Defaulted
 
 HEAD_KEY: Final = ""
 """The backend's key for a document's head. A row's is its own key after a slash."""
@@ -64,7 +64,8 @@ def encode(value: Any, note: Any, document: str, key: str | None) -> bytes | Non
 
 def digest(value: Any, note: Any) -> bytes:
     """Equal for what `same` finds equal. Raises ValueError for what cannot be stored."""
-    data = _canonical([note] if value is ABSENT else [note, value])
+    absent = value is ABSENT or type(value) is Defaulted
+    data = _canonical([note] if absent else [note, value])
     return blake2b(data, digest_size=16).digest()
 
 

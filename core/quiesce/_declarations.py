@@ -24,7 +24,9 @@ from quiesce.scheduler.node import COMPUTATION, EFFECT, PRESENCE, Node
 from quiesce.scheduler.surface import upstream, writers
 
 MAIN: Final = "main"
-_NOT_PLAIN: Final = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_NOT_PLAIN: Final = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_GENERATOR
+# Nothing would iterate over a generator that one of these returned, so its body would not run.
+_NOT_ITERATED: Final = ("effect", "sink", "transact", "on_outcome")
 _OWN_OPTIONS: Final = {
     COMPUTATION: ("name", "reads", "writes", "envelopes", "version", "publish"),
     EFFECT: ("name", "reads", "change_group"),
@@ -119,6 +121,11 @@ class Declarations:
                 raise ConfigError(
                     f"{getattr(fn, '__name__', fn)!r} is an async function, and {what} needs a "
                     "synchronous one. Await things in a task, or in `async for` over changes()."
+                )
+            if what in _NOT_ITERATED and inspect.isgeneratorfunction(each):
+                raise ConfigError(
+                    f"{getattr(fn, '__name__', fn)!r} is a generator function, so {what} would "
+                    "never run its body. Take out the `yield`."
                 )
 
     def node(self, kind: str, piece: str, fn: Any, name: str | None, options: Any) -> Node:

@@ -8,7 +8,7 @@ from quiesce._addresses import Address, Link, Path
 from quiesce._documents import Document
 from quiesce._errors import CycleError, MissingError
 from quiesce._observe import observe, observe_notes, view
-from quiesce._values import MAX_DEPTH, UNLOADED, Failure, descend
+from quiesce._values import ABSENT, MAX_DEPTH, UNLOADED, Defaulted, Failure, descend
 from quiesce.scheduler.node import BUSY, CURRENT, DEEP, ENDED, NOBODY, Node, Read, Source
 from quiesce.scheduler.settle import Settler
 from quiesce.scheduler.surface import writers
@@ -47,6 +47,8 @@ class Reads:
         # Collects the reads of a probe, made by this node or by none.
         self._probed: list[Read] | None = None
         self._prober: Node | None = None
+        # A run's latest read, as of the last time that it read something absent over again.
+        self._before_repeat: Read | None = None
 
     def read(self, document: Document, path: Path, depth: int) -> Any:
         """The view at an address, or ABSENT. A failure is raised."""
@@ -190,6 +192,8 @@ class Reads:
         else:
             found = self._place(node, source, document, path, depth)
             if found is None:
+                if seen is ABSENT:
+                    self._before_repeat = node.reads[node.position - 1]
                 if self.hooks.cfc_read is None:
                     return
                 found = Read(node, source, document, path, depth)
@@ -200,6 +204,26 @@ class Reads:
             self.last = read
             transaction = transactions.view(transactions.unit())
             self.hooks.cfc_read(transaction=transaction, address=read.address(), deep=depth == DEEP)
+
+    def found_nothing(self, document: Document, path: Path, depth: int) -> int:
+        """Where the open run has the absent read just made, or -1 unless it has one to itself."""
+        node = self.transactions.reader
+        if node is None or not node.position or node.part is not None:
+            return -1
+        read = node.reads[node.position - 1]
+        if read is self._before_repeat or read.seen is not ABSENT or read.note is not None:
+            return -1
+        alike = read.document is document and read.path == path and read.depth == depth
+        return node.position - 1 if alike and node.partitions is None else -1
+
+    def stand_in(self, position: int, value: Any) -> None:
+        """Note that a read gave a default, so that storing the same value will be no change."""
+        node = self.transactions.reader
+        assert node is not None
+        read = node.reads[position]
+        read.seen = Defaulted(value, node.position - position - 1)
+        if read.listed is not None:
+            read.listed.stamp = -1  # the next read there may have another default, or none
 
     def _is_watched(self, node: Node | None) -> bool:
         option, top = self.hooks.watched_option, self.transactions.top

@@ -33,6 +33,15 @@ END: Final[Any] = Marker("END")
 EMPTY: Final[Any] = FrozenDict()
 
 
+class Defaulted:
+    """What a read saw if it found nothing, and a default stood in."""
+
+    def __init__(self, value: Any, guards: int) -> None:
+        self.value = value
+        # How many of the reads after it found out that the default applies.
+        self.guards = guards
+
+
 class Failure:
     """An exception in place of a value, raised to whoever reads it."""
 

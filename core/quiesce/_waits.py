@@ -7,6 +7,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from numbers import Real
 from threading import get_ident
 from typing import Final, Protocol, TypeVar
 
@@ -42,6 +43,14 @@ class Service(Protocol):
         """This is a new child process, with none of the parent's threads or leases."""
 
 
+def _for_a_future(name: str, call: Callable[[], T]) -> T:
+    """A future cannot carry StopIteration, and would never be done."""
+    try:
+        return call()
+    except StopIteration as error:
+        raise RuntimeError(f"StopIteration was raised in {name}.") from error
+
+
 class Waits:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
@@ -64,7 +73,7 @@ class Waits:
                 f"{name} cannot be awaited inside a run, a transaction or a callback, which are "
                 "synchronous. Make the plain call there, and use rt.atransact(fn) from a coroutine."
             )
-        return await asyncio.to_thread(call)
+        return await asyncio.to_thread(_for_a_future, name, call)
 
     def serve(self) -> float:
         """Give each service a turn, with a pass after it. The lock must be held."""
@@ -101,7 +110,7 @@ class Waits:
     def wait(self, name: str, condition: Callable[[], bool], timeout: float | None) -> bool:
         """Say whether the condition came true in time. It is checked under the lock."""
         self.refuse(name)
-        if timeout is not None and not timeout >= 0:
+        if timeout is not None and not (isinstance(timeout, Real) and float(timeout) >= 0):
             raise ConfigError(f"The timeout of {name}() must be 0 or more, not {timeout!r}.")
         engine = self.engine
         woken = threading.Event()

@@ -202,3 +202,14 @@ def test_a_cancelled_aidle_does_not_hold_up_the_loop_s_shutdown(open_runtime):
 
     asyncio.run(give_up())
     assert (seen, rt.host.waiting) == ([], False)
+
+
+@in_a_loop
+async def test_stop_iteration_reaches_whoever_awaits(rt):
+    def first():
+        return next(iter(()))
+
+    for call in (rt.computed(first).aget, functools.partial(rt.atransact, first)):
+        with pytest.raises(RuntimeError, match="StopIteration was raised in a") as caught:
+            await call()
+        assert isinstance(caught.value.__cause__, StopIteration)

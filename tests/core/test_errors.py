@@ -166,3 +166,20 @@ def test_every_error_derives_from_quiesce_error():
     errors = [each for each in errors if isinstance(each, type) and issubclass(each, Exception)]
     assert len(errors) > 10
     assert [each for each in errors if not issubclass(each, QuiesceError)] == []
+
+
+def test_a_generator_whose_body_would_never_run_is_refused(rt):
+    def steps(*value):
+        yield
+
+    for declare in (rt.effect, rt.transact, rt.cell("x", default=0).sink):
+        with pytest.raises(quiesce.ConfigError, match="'steps' is a generator function"):
+            declare(steps)
+    assert rt.graph() == []
+
+
+def test_a_timeout_that_is_not_a_number_is_refused(rt):
+    with pytest.raises(
+        quiesce.ConfigError, match=r"timeout of idle\(\) must be 0 or more, not '5'"
+    ):
+        rt.idle("5")

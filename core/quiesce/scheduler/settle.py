@@ -9,7 +9,7 @@ from mypy_extensions import mypyc_attr
 
 from quiesce._errors import CycleError
 from quiesce._observe import observe, observe_notes, view
-from quiesce._values import UNLOADED, descend, same
+from quiesce._values import ABSENT, UNLOADED, Defaulted, descend, same
 from quiesce.scheduler.execute import Runner
 from quiesce.scheduler.node import (
     BUSY,
@@ -263,7 +263,26 @@ class Settler:
         if producer is not None and document.head.value is UNLOADED:
             return False
         seen = observe(self.replica, document, read.path, read.depth)
-        return _same(read, seen, observe_notes(document, read.path, read.depth))
+        note = observe_notes(document, read.path, read.depth)
+        if type(read.seen) is Defaulted:
+            return note is None and self._same_as_default(read, seen)
+        return _same(read, seen, note)
+
+    def _same_as_default(self, read: Read, seen: Any) -> bool:
+        """If the default's value has been stored, the read rests on that from now on."""
+        if seen is ABSENT:
+            return True
+        defaulted: Defaulted = read.seen
+        if not same(defaulted.value, seen):
+            return False
+        node = read.node
+        if node.reads[node.position] is read:  # and not a copy that is only being compared
+            read.seen = seen
+            after = node.position + 1
+            for guard in node.reads[after : after + defaulted.guards]:
+                guard.seen = True  # whatever lies above a stored value is present
+            self.resume.outdate(node)
+        return True
 
     def _same_result(self, read: Read, source: Node) -> bool:
         value = source.value
