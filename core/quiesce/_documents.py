@@ -76,6 +76,8 @@ class Document:
         self._keys: Any = None
         self._whole: Any = None
         self._notes: Any = None
+        # What the last read that met only the head's annotations was given, for the next to share.
+        self.head_notes: Any = None
 
     def show(self, entry: Entry, value: Any, note: Any) -> None:
         """Change what an entry shows."""

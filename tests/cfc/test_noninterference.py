@@ -88,7 +88,7 @@ def side_write(world, name, x, y, _):
 
 def reshape(world, name, x, *_):
     out = world.rt.cell(name, default={})
-    world.rt.effect(lambda: out.set(dict.fromkeys(KEYS[: safe(x)], 0)))
+    world.rt.effect(lambda: out["row"].set(0) if safe(x) else out["row"].delete())
     return lambda: len(out.keys())
 
 

@@ -67,7 +67,7 @@ class Marks:
 
     def text(self) -> str | None:
         stored = _Stored()
-        for path, place in self._walk(()):
+        for path, place in self.walk(()):
             if place.declared:
                 stored.declared.append((path, _listed(place.declared)))
             if place.derived:
@@ -76,10 +76,10 @@ class Marks:
                 stored.keys.append((path, _listed(place.keys)))
         return None if stored == _Stored() else msgspec.json.encode(stored).decode()
 
-    def _walk(self, path: Path) -> Iterable[tuple[Path, Marks]]:
+    def walk(self, path: Path) -> Iterable[tuple[Path, Marks]]:
         yield path, self
         for step in sorted(self.children, key=repr):
-            yield from self.children[step]._walk((*path, step))
+            yield from self.children[step].walk((*path, step))
 
     def _at(self, path: Path) -> Marks:
         place = self
@@ -135,7 +135,7 @@ class Marks:
         if any(type(step) is int and step < 0 for step in path):
             place.derived |= label
             return
-        for _, inner in place._walk(()):
+        for _, inner in place.walk(()):
             inner.derived = inner.keys = PUBLIC
         place.derived = label
 
@@ -146,7 +146,7 @@ class Marks:
             places = [child for place in places for child in place._matching(step)]
         for place in places:
             for step in [each for each in place.children if type(each) is int and each >= 0]:
-                for inner, marks in place.children.pop(step)._walk((ANY_POSITION,)):
+                for inner, marks in place.children.pop(step).walk((ANY_POSITION,)):
                     target = place._at(inner)
                     target.declared |= marks.declared
                     target.derived |= marks.derived
@@ -165,6 +165,8 @@ def joined(met: Iterable[Met]) -> Label:
     """The label of some reads, from the annotations that they met."""
     label = PUBLIC
     for each in met:
+        if label and _at_most(each[0]) <= label:
+            continue
         found = _label(each)
         if not found <= label:
             label = label | found if label else found
@@ -184,6 +186,14 @@ def is_labelled(met: Met) -> bool:
 def _label(met: Met) -> Label:
     text, path, reach = met
     return _parsed(text).label(path, reach)
+
+
+@lru_cache(_CACHED)
+def _at_most(text: str) -> Label:
+    """All that any read could take from an annotation."""
+    return PUBLIC.union(
+        *[each.declared | each.derived | each.keys for _, each in _parsed(text).walk(())]
+    )
 
 
 _parsed: Final = lru_cache(_CACHED)(Marks.parse)
