@@ -98,10 +98,10 @@ class Attempt:
                 return
 
     def _report(self, level: int, event: Event, error: BaseException, fate: str) -> None:
-        """The message may quote the payload, so an annotated event withholds it."""
+        """The message may quote the payload or, since a task's reads are untracked, any cell."""
         entry = self.host.cell(self.host.events.document(event.stream))[event.id]
-        if any(reading.annotated for reading in self.host.probe(entry)):
-            details = "The message is withheld, since the event is annotated.\n"
+        if self.host.withholding or any(reading.annotated for reading in self.host.probe(entry)):
+            details = "The message is withheld, since it may quote annotated data.\n"
             details += "".join(traceback.format_tb(error.__traceback__))
         else:
             details = "".join(traceback.format_exception(error))
