@@ -8,8 +8,7 @@ import typer
 
 from quiesce_contrib.inspector._server import LOOPBACK, PORT, is_loopback, listen, serve_on
 from quiesce_contrib.inspector._timings import timing_from_the_start
-from quiesce_plugins.cli import SpaceOption, StoreOption, load_app
-from quiesce_plugins.cli._run import drive
+from quiesce_plugins.cli import SpaceOption, StoreOption, drive, load_app
 
 
 def inspect(

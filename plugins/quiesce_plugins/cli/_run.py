@@ -31,7 +31,10 @@ def run(app: AppArgument, store: StoreOption = None, space: SpaceOption = None) 
 def drive(
     runtime: Runtime, ready: Callable[[], object], closing: Callable[[], object] = tuple
 ) -> None:
-    """The first SIGINT or SIGTERM closes the runtime in good order. A second one interrupts."""
+    """Run a runtime on the main thread as `quiesce run` does, calling `ready` first.
+
+    The first SIGINT or SIGTERM calls `closing`, and closes the runtime. A second one interrupts.
+    """
 
     def close() -> None:
         try:
