@@ -16,7 +16,8 @@ from quiesce._layers import Transaction
 from quiesce._replica import Replica
 from quiesce._values import UNLOADED
 from quiesce.scheduler.marking import Marking
-from quiesce.scheduler.node import COMPUTATION, ENDED, Memo, Node, Read
+from quiesce.scheduler.node import COMPUTATION, CURRENT, ENDED, Memo, Node, Read
+from quiesce.scheduler.surface import writers
 
 
 @mypyc_attr(native_class=False)
@@ -311,9 +312,29 @@ class Transactions:
             self.marking.dispatch(None, None)
         if not moved.documents:
             return
+        self._rerun_overwritten(moved)
         self._tell_watches(moved)
         if self.replica.doom is None and self.any_open() and self._outdated(moved):
             self.replica.doom = Restart()
+
+    def _rerun_overwritten(self, moved: Moved) -> None:
+        """Inputs that change and change back are no cut-off if others ran the writer between."""
+        found: dict[Node, None] = {}
+        for entry in moved.entries:
+            if entry.document.region is not None and entry.document.producer is None:
+                for node in writers(entry.document, () if entry.key is None else (entry.key,)):
+                    found[node] = None
+        for node in sorted(found, key=lambda each: each.serial):
+            if node.fresh or node.must_run:
+                continue
+            if node.status == CURRENT:
+                footprint = Footprint()
+                footprint.add_reads(node.reads)
+                if not footprint.touched_by(moved):
+                    continue
+            node.must_run = True
+            node.fallback = None
+            self.marking.invalidate(node)
 
     def _outdated(self, moved: Moved) -> bool:
         if self.overlay is not None and self.overlay_watch.touched:

@@ -134,3 +134,22 @@ def test_events_keep_their_order_when_loading_a_stream_brings_in_more(open_runti
     backend.before_load = send_both
     ours.idle()
     assert handled == [1, 2]
+
+
+@pytest.mark.parametrize("follows_each_commit", [False, True])
+def test_a_writer_reruns_if_its_input_came_back_and_its_output_did_not(
+    open_runtime, store, follows_each_commit
+):
+    def declare(rt):
+        number, double = rt.cell("number", default=1), rt.cell("double")
+        rt.computed(lambda: double.set(2 * number.get()), name="writer", writes=[double])
+        return number, double
+
+    ours, theirs = open_runtime(), open_runtime()
+    (_, our_double), (number, their_double) = declare(ours), declare(theirs)
+    assert our_double.get() == 2
+    for step in (lambda: number.set(5), their_double.get, lambda: number.set(1)):
+        step()
+        if follows_each_commit:
+            ours.idle()
+    assert our_double.get() == 2
