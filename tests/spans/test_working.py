@@ -4,12 +4,14 @@ import asyncio
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import msgspec
 import pytest
 from tests.spans.notation import day, days, each_day, iso, publish, recording, taken, timeline
 
 import quiesce
+from quiesce.backend import Backend
 from quiesce_plugins.spans import Pipeline
 
 
@@ -262,12 +264,16 @@ def test_a_job_that_always_loses_the_lease_fails_and_is_not_run_for_ever(rt, pip
 
 
 def test_a_lease_too_short_to_claim_under_is_named(rt, raw):
-    pipe = Pipeline(rt, "p", lease=1e-9)
-    daily, runs = recording(pipe, "daily", raw)
+    slow = Mock(Backend, wraps=rt.host.backend)
+    slow.acquire.return_value = True  # granted, and gone by the time of the claim
+    slow.close.return_value = None
     publish(raw, days(0))
-    with pytest.raises(quiesce.StoreError, match="longer lease="):
-        pipe.work()
-    assert (runs, daily.dirty()) == ([], [days(0)])
+    with quiesce.open(slow) as other:
+        pipe = Pipeline(other, "p")
+        daily, runs = recording(pipe, "daily", pipe.source("raw"))
+        with pytest.raises(quiesce.StoreError, match="longer lease="):
+            pipe.work()
+        assert (runs, daily.dirty()) == ([], [days(0)])
 
 
 def test_a_lease_of_any_length_leaves_the_others_renewed(rt, raw, monkeypatch):
