@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from asyncio import current_task
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import Token
 from threading import get_ident
 from types import TracebackType
@@ -31,6 +33,8 @@ class TransactionBlock:
         nested = engine.inside()
         if outermost:
             engine.enter(True)
+            with suppress(RuntimeError):  # no event loop is running
+                engine.task = current_task()
         layer = engine.begin(None, self._group)
         self._open.append((layer, outermost, nested))
         return view_of(engine, engine.transactions.unit())
@@ -60,6 +64,7 @@ class TransactionBlock:
             if not nested:
                 engine.replica.doom = None
             if outermost:
+                engine.task = None
                 engine.leave()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from asyncio import current_task
 from collections.abc import Callable
 from typing import Any, Final, TypeVar
 
@@ -74,6 +75,8 @@ class Engine:
         self.lock = threading.RLock()
         # The thread that is in an outermost call, or 0.
         self.owner = 0
+        # The asyncio task that has a `with` transaction open, and may await inside it.
+        self.task: object = None
         self.closed = False
         # Whether a driver is following the store.
         self.driven = False
@@ -86,15 +89,22 @@ class Engine:
         self.runtime: Any = None
 
     def held(self) -> bool:
-        """Whether this thread is in a call."""
-        return self.owner == get_ident()
+        """Whether this thread is in a call. Only the task that made that call may go on."""
+        if self.owner != get_ident():
+            return False
+        if self.task is not None and self.task is not current_task():
+            raise UsageError(
+                "Another asyncio task is awaiting inside `with rt.transaction():`, and this call "
+                "would become part of its transaction. Have it use `await rt.atransact(fn)`."
+            )
+        return True
 
     def inside(self) -> bool:
         """Whether this thread is in a run or a transaction."""
         transactions = self.transactions
         if transactions.reader is None and transactions.top is None:
             return False
-        return self.owner == get_ident()
+        return self.held()
 
     # Outermost calls
 
@@ -160,7 +170,7 @@ class Engine:
 
     def call(self, action: Callable[[], T], poll: bool = True) -> T:
         """Make any call: within what is open, or else starting again until it is not outdated."""
-        if self.owner == get_ident():
+        if self.held():
             return action() if self.transactions.any_open() else self._attempt(action)
         self.enter(poll)
         try:

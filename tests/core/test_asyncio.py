@@ -213,3 +213,25 @@ async def test_stop_iteration_reaches_whoever_awaits(rt):
         with pytest.raises(RuntimeError, match="StopIteration was raised in a") as caught:
             await call()
         assert isinstance(caught.value.__cause__, StopIteration)
+
+
+@pytest.mark.parametrize("call", ["set", "get", "transact", "block"])
+def test_another_task_cannot_join_a_transaction_that_is_open_across_an_await(rt, n, call):
+    def block():
+        with rt.transaction():
+            n.set(2)
+
+    calls = {"set": lambda: n.set(2), "get": n.get, "transact": lambda: n.update(abs)}
+
+    async def intrude():
+        with pytest.raises(UsageError, match="Another asyncio task"):
+            calls.get(call, block)()
+
+    async def main():
+        with rt.transaction():
+            n.set(1)
+            await asyncio.create_task(intrude())
+            n.set(n.get() + 10)
+
+    asyncio.run(main())
+    assert n.get() == 11
