@@ -68,7 +68,7 @@ class Waits:
 
     async def in_thread(self, name: str, call: Callable[[], T]) -> T:
         """Make a call off the event loop. It would never get a lock that this thread holds."""
-        if self.engine.held():
+        if self.engine.owner == get_ident():
             raise UsageError(
                 f"{name} cannot be awaited inside a run, a transaction or a callback, which are "
                 "synchronous. Make the plain call there, and use rt.atransact(fn) from a coroutine."

@@ -233,6 +233,7 @@ OPAQUE = {
     "random": ("import random\nR = random.Random()\ndef compute(): R.random()", "Random"),
     "eval": ("def compute(): return eval('1')", "eval()"),
     "globals": ("RATE = 1\ndef compute(): return globals()['RATE']", "globals()"),
+    "subclasses": ("class A: pass\ndef compute(): return A.__subclasses__()", "__subclasses__()"),
 }
 MODULES = {
     "shared": "RATE = «1|2»\nFIXED = 1\ndef rate(): return RATE",

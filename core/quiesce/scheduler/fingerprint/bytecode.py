@@ -11,6 +11,7 @@ _LAYOUT = {"NOP", "EXTENDED_ARG"}
 _POSITIONAL = {"__doc__", "__firstlineno__", "__qualname__"}
 _GLOBAL_LOADS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _ATTRIBUTE_LOADS = {"LOAD_ATTR", "LOAD_METHOD"}
+_UNSEEN = {"__doc__": "a docstring", "__subclasses__": "__subclasses__()"}
 _SIGNATURE_FLAGS = 0x04 | 0x08 | 0x20 | 0x80 | 0x200  # *args, **kwargs, generators, coroutines
 _MOST_CACHED = 65_536
 
@@ -28,7 +29,8 @@ class Code(NamedTuple):
     # Each global that it loads, followed by the attributes that it at once takes of it.
     chains: tuple[tuple[str, ...], ...]
     imports: tuple[Import, ...]
-    reads_docstrings: bool
+    # What it looks at that no fingerprint covers, if anything.
+    unseen: str | None
 
 
 # By identity, which the entry keeps valid: hashing a code object walks all of it.
@@ -54,14 +56,15 @@ def _read(code: CodeType) -> Code:
     text += [code.co_flags & _SIGNATURE_FLAGS, code.co_freevars]
     chains: list[tuple[str, ...]] = []
     imports: list[Import] = []
-    reads_docstrings = in_chain = False
+    unseen: str | None = None
+    in_chain = False
 
     for index, step in enumerate(steps):
         argument = step.argval
         if step.opname in _GLOBAL_LOADS:
             chains.append((argument,))
         elif step.opname in _ATTRIBUTE_LOADS:
-            reads_docstrings |= argument == "__doc__"
+            unseen = _UNSEEN.get(argument, unseen)
             if in_chain:
                 chains[-1] += (argument,)
         elif step.opname == "IMPORT_NAME":
@@ -77,7 +80,7 @@ def _read(code: CodeType) -> Code:
                 nested = read(argument)
                 chains += nested.chains
                 imports += nested.imports
-                reads_docstrings |= nested.reads_docstrings
+                unseen = unseen or nested.unseen
                 argument = (argument.co_name, nested.digest)
             text.append((step.opname, _constant(argument)))
         elif step.opcode in dis.hasjrel or step.opcode in dis.hasjabs:
@@ -89,7 +92,7 @@ def _read(code: CodeType) -> Code:
         span = [bisect_left(offsets, at) for at in (entry.start, entry.end, entry.target)]
         text.append((*span, entry.depth, entry.lasti))
     digest = blake2b(ascii(text).encode(), digest_size=16).digest()
-    return Code(digest, tuple(dict.fromkeys(chains)), tuple(imports), reads_docstrings)
+    return Code(digest, tuple(dict.fromkeys(chains)), tuple(imports), unseen)
 
 
 def _constant(value: Any) -> str:

@@ -219,7 +219,7 @@ class Describer:
             lambda_code = code.digest if body.code.co_name == "<lambda>" else None
             return _of(["library", body.namespace["__name__"], body.code.co_qualname, lambda_code])
         values: list[Any] = ["code", code.digest]
-        opaque = Opaque("a docstring") if code.reads_docstrings else None
+        opaque = None if code.unseen is None else Opaque(code.unseen)
         for name, *attributes in code.chains:
             if name not in body.namespace:
                 if name not in vars(builtins):  # it may be defined later
