@@ -33,6 +33,10 @@ class Schema:
     # For fingerprints: the type itself, if `schema_for` was asked for it and it converts.
     annotation: Any = None
 
+    def __repr__(self) -> str:
+        """It can stand for its type in an annotation, which messages then show."""
+        return self.name
+
     def dump(self, value: Any, stored: Any, where: Address) -> Any:
         """The frozen form of `value`, with the fields of `stored` that the type does not know."""
         if isinstance(value, Link):

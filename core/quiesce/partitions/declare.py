@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any
 
 from quiesce._access import BARE, Shape
@@ -10,7 +12,7 @@ from quiesce._cells import Cell, Computed
 from quiesce._declarations import MAIN
 from quiesce._errors import ConfigError
 from quiesce._pieces import Piece
-from quiesce._schemas import return_schema, schema_for
+from quiesce._schemas import Schema, return_schema, schema_for
 from quiesce._schemas.containers import DictOf
 from quiesce._schemas.wrappers import Wrapper
 from quiesce.partitions.fold import Fold
@@ -19,14 +21,30 @@ from quiesce.partitions.parts import Partitions
 from quiesce.scheduler.node import COMPUTATION
 
 
+class TextKeyed(Computed[Any]):
+    """A collection whose keys are text. It is never a list, so an integer can only mean a key."""
+
+    def __getitem__(self, key: Any) -> Cell[Any]:
+        if type(key) is not str:
+            if isinstance(key, Enum):
+                key = key.value
+            if type(key) is int:
+                key = str(key)
+        return super().__getitem__(key)
+
+
 def row_type(cell: Cell[Any], *, key: bool = False) -> Any:
     """Stands for the type of a dict's rows in an annotation, or is None if they are untyped.
 
     With `key`, the same for its keys: None if they are text.
     """
     schema = _checked(cell)._shape.schema
-    if not key:
-        return None if schema is None else schema.child("")
+    if key:
+        return _key_type(schema)
+    return None if schema is None else schema.child("")
+
+
+def _key_type(schema: Schema | None) -> Schema | None:
     while isinstance(schema, Wrapper):
         schema = schema._inner
     return schema._keys if isinstance(schema, DictOf) and not schema._text_keys else None
@@ -61,6 +79,7 @@ def partitioned(
     """
     home = _checked(source)._home
     engine = home.engine
+    _check_options(piece, options)
     functions = [part for part in code if callable(part)]
     for fn in functions:
         home.check_function(fn, "a keyed operator")
@@ -73,8 +92,14 @@ def partitioned(
     )
     shape = BARE if schema is None else Shape(identity, schema, (), False)
 
+    # Built-ins and classes are used again and again, so their names cannot stand for a collection.
+    namesake = code[0] if _is_written_in_python(code[0]) else None
+    kind = TextKeyed if keyed and _key_type(schema) is None else Computed[Any]
+
     def declare() -> Computed[Any]:
-        node = home.node(COMPUTATION, MAIN if piece is None else piece.name, code[0], name, options)
+        node = home.node(
+            COMPUTATION, MAIN if piece is None else piece.name, namesake, name, options
+        )
         if publish and node.anonymous:
             raise ConfigError("A collection is stored, and can publish, only if it has a name=.")
         partitions = node.partitions = Partitions(engine.reads, node, source, each, fold, keyed)
@@ -90,11 +115,25 @@ def partitioned(
         node.fn = partitions.run
         node.version = version
         node.live = node.published = bool(publish)
-        handle = node.handle = Computed[Any](home, node, shape)
+        handle = node.handle = kind(home, node, shape)
         home.register(node)
         return handle
 
     return engine.call(declare, bool(publish))
+
+
+def _check_options(piece: Piece | None, options: dict[str, Any]) -> None:
+    if piece is not None and not isinstance(piece, Piece):
+        raise ConfigError(f"piece= takes a piece, as in rt.piece(name), not {piece!r}.")
+    for name in ("reads", "writes", "envelopes"):
+        if name in options:
+            raise ConfigError(
+                f"A keyed operator takes no {name}=. Give it to a computation over the result."
+            )
+
+
+def _is_written_in_python(fn: Any) -> bool:
+    return hasattr(inspect.unwrap(fn), "__code__")
 
 
 def _checked(source: Cell[Any]) -> Cell[Any]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from quiesce._access import see, see_at
 from quiesce._addresses import RESULTS, Address, Link
 from quiesce._documents import Document
-from quiesce._errors import InvalidValueError, MissingError
+from quiesce._errors import InvalidValueError, MissingError, UsageError
 from quiesce._frozen import FrozenDict
 from quiesce._reads import Reads, Trail
 from quiesce._schemas import Schema
@@ -102,6 +102,8 @@ class Partitions:
         self._spare_node: Node | None = None
         # What the nodes of all keys share.
         self._function: Callable[[], Any] = self._call
+        if self.settler.runner.check_idempotent:
+            self._function = self._call_twice
         self._no_readers: list[Read] = []
         # The rows of a stored result that a new fold has yet to confirm.
         self._inherited: list[str] = []
@@ -187,7 +189,8 @@ class Partitions:
             else:
                 rows = see(source, DEEP)
                 if rows is ABSENT:
-                    raise MissingError(f"{source.address} is absent. Give it default={{}}.")
+                    advice = "" if source._id == RESULTS else " Give it default={}."
+                    raise MissingError(f"{source.address} is absent.{advice}")
                 if type(rows) is not FrozenDict:
                     raise InvalidValueError(f"{source.address} is {kind_of(rows)}, not a dict.")
         except Exception as error:
@@ -349,6 +352,20 @@ class Partitions:
             return value
         where = Address(RESULTS, (self.node.name, key))
         return freeze(value, where, True) if schema is None else schema.dump(value, ABSENT, where)
+
+    def _call_twice(self) -> Any:
+        """The same, comparing two calls. One that wrote or declared a node is not repeated."""
+        reader = self.reads.transactions.reader
+        assert reader is not None
+        value = self._call()
+        wrote = reader.transaction is not None and bool(reader.transaction.undo)
+        if wrote or reader.children or same(value, self._call()):
+            return value
+        raise UsageError(
+            f"The computation {self.node.name!r} is not idempotent: run twice for the key "
+            f"{reader.part.key!r}, it returned different values. "
+            "Keep time, randomness and counting in cells, effects or handlers."
+        )
 
     def _typed(self, key: str, stored: Any) -> Any:
         schema = self.row_schema

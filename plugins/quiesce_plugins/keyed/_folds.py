@@ -1,12 +1,15 @@
 """The folds behind `group_by`, `count` and `reduce`."""
 
 from collections.abc import Callable
-from copy import copy
+from copy import copy, deepcopy
+from decimal import Decimal
 from enum import Enum
-from typing import Any
+from typing import Any, Final
 
 from quiesce import InvalidValueError, MissingError
 from quiesce.plugin import ABSENT, Fold
+
+_IMMUTABLE: Final = frozenset({type(None), bool, int, float, str, bytes, Decimal})
 
 
 def group_name(key: object, group: object) -> str:
@@ -117,4 +120,15 @@ class Tree(Fold):
     def _join(self, left: Any, right: Any = ABSENT) -> Any:
         if left is ABSENT or right is ABSENT:
             return right if left is ABSENT else left
-        return self._combine(copy(left), right)  # it may add to its first argument in place
+        return self._combine(_private(left), _private(right))
+
+
+def _private(value: Any) -> Any:
+    """A copy that a function may change in place, while the tree keeps the original."""
+    if type(value) in _IMMUTABLE:
+        return value
+    if isinstance(value, dict | list | set | tuple):
+        items = value.values() if isinstance(value, dict) else value
+        if _IMMUTABLE.issuperset(map(type, items)):
+            return copy(value)
+    return deepcopy(value)

@@ -33,6 +33,11 @@ def _whole(source: Cell[Any], given: Any, rows: Any, grouped: bool = False) -> A
     return GenericAlias(dict, (str, whole)) if grouped else whole
 
 
+def _as_row(value: Any) -> Any:
+    """With lists for tuples, as untyped rows have, so that it can be compared with them."""
+    return [_as_row(item) for item in value] if type(value) is tuple else value
+
+
 def map(
     source: Cell[Any],
     fn: Callable[..., R],
@@ -98,6 +103,8 @@ def reduce(
 ) -> Computed[R]:
     """The rows, and `initial`, combined by a function that is associative and commutative."""
     _caller(fn, True)
+    if row_type(source) is None:
+        initial = _as_row(initial)
     whole = type or return_type(fn) or row_type(source)
     if whole is not None and initial is None:
         whole = Optional[whole]  # noqa: UP045
