@@ -275,6 +275,13 @@ class Host:
         key = entry.path[0] if entry.path else None
         engine.write(partial(engine.writes.annotate, document, key, plugin, data))
 
+    def open_gates_on(self, plugin: str, test: Callable[[str | None, str | None], bool]) -> None:
+        """Let some changes to a plugin's annotations through the gates of computations at once.
+
+        `test` is given an entry's old annotation and its new one.
+        """
+        self._engine.marking.gate_openers[plugin] = test
+
     def set_results_apart(self, reason: str) -> None:
         """In `quiesce_opened`: share stored results only with runtimes that give this reason."""
         self._engine.resume.variant += reason

@@ -1,5 +1,6 @@
 """Declared labels, and which of them a read takes."""
 
+import msgspec
 import pytest
 
 from quiesce import InvalidValueError, StoreError, UsageError
@@ -150,3 +151,23 @@ def test_a_damaged_label_is_never_taken_as_public(rt, secret, text):
         with pytest.raises(StoreError, match="label is damaged"):
             call()
     assert not copy.exists()
+
+
+class Contact(msgspec.Struct, rename="camel"):
+    home_email: str
+    plan: str
+
+
+def test_a_pattern_names_a_field_as_its_type_does(rt):
+    teams = rt.cell("teams", type=dict[int, list[Contact]])
+    teams.set({7: [Contact("ann@example.org", "pro")]})
+    label(teams, "pii", at=("*", "*", "home_email"))
+    assert (labels(teams[7][0]["home_email"]), labels(teams[7][0]["plan"])) == ({"pii"}, set())
+    assert labels(rt.cell("teams")["7"][0]["homeEmail"]) == {"pii"}
+
+
+def test_a_pattern_names_a_key_as_its_type_does(rt):
+    pay = rt.cell("pay", type=dict[str, dict[int, float]])
+    pay.set({"ann": {2024: 1.0, 2025: 2.0}})
+    label(pay, "hr", at=("*", 2025))
+    assert (labels(pay["ann"][2025]), labels(pay["ann"][2024])) == ({"hr"}, set())

@@ -3,7 +3,7 @@
 import pytest
 
 from quiesce import EventError
-from quiesce_plugins.cfc import label, labels
+from quiesce_plugins.cfc import FlowError, label, labels
 from quiesce_plugins.tasks import task
 
 
@@ -152,3 +152,11 @@ class TestOverlay:
         client.stream("copy").send(None)
         label(secret, "hr")
         assert labels(out) == {"pii", "hr"}
+
+
+def test_reading_a_reason_within_a_node_takes_its_label(rt, secret):
+    intent = rt.handler(lambda _: int(f"x{secret.get()}"), name="parse").send(None)
+    assert labels(rt.computed(lambda: intent.reason)) == {"pii"}
+    with pytest.raises(FlowError):
+        rt.computed(lambda: intent.reason, ceiling=[]).get()
+    assert "x1" in intent.reason

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, TypeVar
 from quiesce._addresses import Address
 from quiesce._errors import EventDropped, EventError, UsageError, WaitTimeoutError
 from quiesce.events.event import CONSEQUENCED, DROPPED, ERRORED, PENDING, Event, Status
+from quiesce.scheduler.node import DEEP
 
 if TYPE_CHECKING:
     from quiesce.events.streams import Stream
@@ -57,24 +58,28 @@ class Intent(Generic[R]):
     @property
     def reason(self) -> str | None:
         """Why it errored or was dropped."""
+        engine = self._engine
+        if engine.hooks.cfc_probe is not None and engine.inside():
+            # It may quote annotated data, so plugins that follow data must see it being read.
+            engine.reads.read(self._records.events, (self.id, "reason"), DEEP)
         event = self._event()
         return self._gone() if event is None else event.reason
 
     def result(self, timeout: float | None = None) -> R:
         """Wait for the handler's return value. Raises EventError, EventDropped or TimeoutError."""
-        if not self._wait(lambda: False, timeout):
+        if not self._wait(timeout):
             raise WaitTimeoutError(
                 f"The event {self.id!r} of {self.stream!r} was still pending after {timeout} s. "
                 "Is a runtime that has its handler being driven?"
             )
         return self._value()
 
-    def _wait(self, give_up: Callable[[], bool], timeout: float | None) -> bool:
-        waits = self._desk._waits
-        waits.refuse("result")
-        if self._follow():
-            return True
-        return waits.wait("result", lambda: self._settled or give_up(), timeout)
+    def _wait(self, timeout: float | None) -> bool:
+        waits, engine = self._desk._waits, self._engine
+        # A subscriber holds the lock with nothing open, and may ask for an outcome that is there.
+        if engine.inside() or not engine.held():
+            waits.refuse("result")
+        return self._follow() or waits.wait("result", lambda: self._settled, timeout)
 
     def _follow(self) -> bool:
         """Have it watched, and say whether it has settled. A failure may have been retried."""
@@ -107,27 +112,38 @@ class Intent(Generic[R]):
 
     async def _await(self) -> R:
         loop, engine = asyncio.get_running_loop(), self._engine
-        settled = asyncio.Event()
+        waits, stand_in = self._desk._waits, self._desk._stand_in
+        woken = asyncio.Event()
+        failures: list[BaseException] = []
         ended = False
 
-        def post() -> None:
+        def wake(failure: BaseException | None = None) -> None:
+            stand_in.leave(wake)
+            if failure is not None:
+                failures.append(failure)
             with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(settled.set)
+                loop.call_soon_threadsafe(woken.set)
 
-        self._callbacks.append(post)
+        self._callbacks.append(wake)
         try:
-            await self._desk._waits.in_thread("An intent", self._follow)
+            await waits.in_thread("An intent", self._follow)
             while not self._settled:
+                if failures:
+                    raise failures[0]
                 if engine.driven:
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(settled.wait(), _CHECK_SECONDS)
-                    settled.clear()
+                        await asyncio.wait_for(woken.wait(), _CHECK_SECONDS)
                 else:
-                    await asyncio.to_thread(self._wait, lambda: ended or engine.driven, None)
+                    await asyncio.to_thread(
+                        stand_in.join, wake, lambda: not (ended or self._settled)
+                    )
+                    await woken.wait()
+                    await asyncio.to_thread(stand_in.finish_turn)
+                woken.clear()
         finally:
-            self._callbacks.remove(post)
+            self._callbacks.remove(wake)
             ended = True
-            engine.wake()
+            stand_in.leave(wake)
         return self._value()
 
     def cancel(self) -> bool:
@@ -135,7 +151,7 @@ class Intent(Generic[R]):
 
         def drop() -> bool:
             event = self._records.read(self.id)
-            if event is None or event.status != PENDING:
+            if event is None or event.status != PENDING or self._desk._is_handling(event):
                 return False
             if not self._is_echo():
                 self._records.mark(event, DROPPED, reason="cancelled")

@@ -14,7 +14,7 @@ from quiesce._frozen import FrozenDict
 from quiesce._gate import Gate
 from quiesce._timers import AWAITED, BACKGROUND, EXPECTED, Timer, Timers
 from quiesce.scheduler.marking import Marking
-from quiesce.scheduler.node import CURRENT, STALE, WAITING, Node
+from quiesce.scheduler.node import COMPUTATION, CURRENT, STALE, WAITING, Node
 from quiesce.scheduler.surface import all_reads, is_live, suppliers
 
 log: Final = logging.getLogger("quiesce")
@@ -127,7 +127,13 @@ class Gates:
             if node.held:
                 if counts:
                     self._ask(node, "on_invalidated", now)
-                self._consider(node)
+                if self.marking.urgent and node.kind is COMPUTATION:
+                    self.forget(node)
+                    self.marking.release(node)
+                else:
+                    self._consider(node)
+        if not self.marking.gated and not self.marking.unsure:  # or it may reach further gates
+            self.marking.urgent = False
 
     def _consider(self, node: Node) -> None:
         gating: Gating = node.gating

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from quiesce._documents import Before, Entry
@@ -38,6 +39,10 @@ class Marking:
         self.muted: list[Node] = []
         # Gated nodes that were reached, and whether by a change that their gates should count.
         self.gated: dict[Node, bool] = {}
+        # Plugins' tests of a change to their annotations, and whether a change that passed one
+        # is on its way to gates. They then hold no computation.
+        self.gate_openers: dict[str, Callable[[str | None, str | None], bool]] = {}
+        self.urgent = False
         # Held computations whose readers may be resting on their last values.
         self.accepted: dict[Node, None] = {}
         # Stale partitioned computations whose rows have too many readers to mark. They are
@@ -73,7 +78,16 @@ class Marking:
                 else:
                     self._tell_row(entry, before)
                 self._spread()
+                if (
+                    before.note is not entry.note
+                    and not self.urgent
+                    and (self.gated or self.unsure)
+                ):
+                    self.urgent = self._opens_gates(before.note or {}, entry.note or {})
         self.entry = self.author = self.group = self.lap = None
+
+    def _opens_gates(self, old: Any, new: Any) -> bool:
+        return any(test(old.get(name), new.get(name)) for name, test in self.gate_openers.items())
 
     def invalidate(self, node: Node) -> None:
         """Make a node stale, for a reason other than a change of data."""
@@ -119,6 +133,7 @@ class Marking:
     def retract(self) -> None:
         """The changes that reached gates since they were last armed did not commit."""
         self.gated = dict.fromkeys(self.gated, False)
+        self.urgent = False
 
     # From an entry to its direct readers
 

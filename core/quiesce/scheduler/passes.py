@@ -133,6 +133,7 @@ class Passes:
             else:
                 continue
             self._visit_all(batch)
+        marking.urgent = False
         if self.feedback.writes:
             self.feedback.end_pass()
         if len(self.replica.spare) > self.replica.sweep_at:

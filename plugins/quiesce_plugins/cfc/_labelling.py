@@ -1,11 +1,12 @@
 """Declaring a label, and asking for one."""
 
+from collections.abc import Iterator
 from typing import Any, Final
 
 from quiesce import Cell, InvalidValueError, UsageError
-from quiesce.plugin import RESULTS, Address, Host
+from quiesce.plugin import RESULTS, Address, Host, row_type
 from quiesce_plugins.cfc._clauses import AnyOf, Clause, check_tag
-from quiesce_plugins.cfc._marks import ANY_STEP, PLUGIN, Marks, Path, joined
+from quiesce_plugins.cfc._marks import ANY_STEP, PLUGIN, Marks, Path, Step, joined
 
 _EVERY: Final = "*"
 
@@ -53,9 +54,20 @@ def _descend(cell: Cell[Any], at: tuple[str | int, ...]) -> tuple[Cell[Any], Pat
         )
     for index, step in enumerate(at):
         if step == _EVERY:
-            return cell, tuple(ANY_STEP if each == _EVERY else each for each in at[index:])
+            return cell, (ANY_STEP, *_stored_steps(row_type(cell), at[index + 1 :]))
         cell = cell[step]
     return cell, ()
+
+
+def _stored_steps(schema: Any, steps: tuple[str | int, ...]) -> Iterator[Step]:
+    """A pattern as it is stored: a type may rename a field, and makes text of a dict's key."""
+    for step in steps:
+        if step == _EVERY:
+            yield ANY_STEP
+        else:
+            yield step if schema is None else schema.key(step)
+        if schema is not None:
+            schema = schema.child("" if step == _EVERY else step)
 
 
 def split(document: str, path: Path) -> tuple[Address, Path]:

@@ -182,6 +182,17 @@ def is_labelled(met: Met) -> bool:
     return bool(_label(met) or joined_keys([met]))
 
 
+def declares_more(old: str | None, new: str | None) -> bool:
+    """Whether an entry has been labelled anew, and not merely written with another label."""
+    return new is not None and not _declared(new) <= _declared(old)
+
+
+@lru_cache(_CACHED)
+def _declared(text: str | None) -> frozenset[tuple[Path, Label]]:
+    places = _parsed(text).walk(())
+    return frozenset((path, place.declared) for path, place in places if place.declared)
+
+
 @lru_cache(_CACHED)
 def _label(met: Met) -> Label:
     text, path, reach = met

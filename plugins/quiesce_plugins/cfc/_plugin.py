@@ -7,7 +7,7 @@ from quiesce import ConfigError, InvalidValueError, Runtime, hookimpl
 from quiesce.plugin import NodeHandle
 from quiesce_plugins.cfc._clauses import AnyOf, check_tag
 from quiesce_plugins.cfc._flow import Flow
-from quiesce_plugins.cfc._marks import PLUGIN, is_labelled
+from quiesce_plugins.cfc._marks import PLUGIN, declares_more, is_labelled
 
 
 @hookimpl
@@ -34,6 +34,8 @@ def quiesce_opened(runtime: Runtime) -> None:
             Flow(host).start()
 
     host.when_required(PLUGIN, start)
+    if mode != "off":
+        host.open_gates_on(PLUGIN, declares_more)  # the first label is dispatched before `start`
     if mode != "enforce":
         # Its results lack their labels, or rest on reads that a ceiling would have refused.
         host.set_results_apart(f"cfc={mode}")
