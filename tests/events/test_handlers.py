@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -379,3 +380,63 @@ def test_closing_releases_a_coroutine_that_waits(rt):
             await waiting
 
     asyncio.run(main())
+
+
+def test_coroutines_that_wait_with_no_driver_leave_the_executor_free(rt):
+    async def main():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2))
+        intents = [await rt.stream("later").asend(number) for number in range(20)]
+        waiting = asyncio.gather(*intents)
+        for _ in range(3):  # by which time all of them are waiting
+            await asyncio.wait_for(rt.cell("other").aset(1), 30)
+        rt.handler(lambda number: number * 2, name="later")
+        return await waiting
+
+    assert asyncio.run(main()) == list(range(0, 40, 2))
+
+
+@pytest.mark.parametrize("then", ["close", "start"])
+def test_coroutines_that_wait_with_no_driver_outlast_a_change_of_that(rt, then):
+    async def main():
+        waiting = [asyncio.ensure_future(await rt.stream("later").asend(n)) for n in range(3)]
+        for _ in range(3):
+            await rt.aidle()
+        await asyncio.to_thread(getattr(rt, then))
+        if then == "start":
+            rt.handler(lambda number: number, name="later")
+        return await asyncio.gather(*waiting, return_exceptions=True)
+
+    outcomes = asyncio.run(main())
+    if then == "start":
+        assert outcomes == [0, 1, 2]
+    else:
+        assert [type(each) for each in outcomes] == [quiesce.UsageError] * 3
+
+
+@pytest.mark.parametrize("watcher", ["listener", "sink"])
+def test_a_subscriber_gets_an_outcome_from_result_but_cannot_wait(open_runtime, watcher):
+    rt, raised = open_runtime(intent_watcher=watcher), []
+    unserved = rt.stream("nobody").send()
+
+    @rt.handler
+    def refuse():
+        raise quiesce.Drop("no")
+
+    def subscriber(intent):
+        for each in (intent, unserved):
+            try:
+                each.result()
+            except quiesce.QuiesceError as error:
+                raised.append(type(error))
+
+    rt.on_outcome(subscriber)
+    refuse.send()
+    assert raised == [quiesce.EventDropped, quiesce.UsageError]
+
+
+def test_a_handler_is_told_that_it_cannot_cancel_its_own_event(rt):
+    @rt.handler
+    def expire():
+        return expire.intent(quiesce.current_event().id).cancel()
+
+    assert expire.send().result() is False

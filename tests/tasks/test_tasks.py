@@ -6,6 +6,7 @@ from datetime import date
 import pytest
 
 import quiesce
+from quiesce_plugins.cfc import label
 from quiesce_plugins.tasks import task
 
 PATIENCE = 60
@@ -353,3 +354,85 @@ def test_bad_declarations_are_refused(open_runtime):
         task(rt, name="taken")(lambda _: None)
     with pytest.raises(quiesce.UsageError, match="inside"), rt.transaction():
         task(rt, name="job")(lambda _: None)
+
+
+@dataclass
+class Receipt:
+    cents: int
+
+    def __post_init__(self):
+        assert self.cents > 0
+
+
+def test_a_result_whose_validator_raises_ends_the_event(rt):
+    calls = []
+
+    @task(rt)
+    def charge(cents) -> Receipt:
+        calls.append(cents)
+        return {"cents": cents}
+
+    with pytest.raises(quiesce.EventError, match="AssertionError"):
+        charge.send(0).result(PATIENCE)
+    assert calls == [0]
+
+
+def test_idle_in_a_task_waits_for_handlers_and_not_for_itself(rt):
+    note = rt.handler(lambda text: text, name="note")
+
+    @task(rt, retries=0)
+    def plain(text):
+        intent = note.send(text)
+        rt.idle(PATIENCE)
+        return intent.status
+
+    @task(rt, retries=0)
+    async def awaited(text):
+        intent = await note.asend(text)
+        await rt.aidle(PATIENCE)
+        return intent.status
+
+    assert plain.send("a").result() == awaited.send("b").result() == "consequenced"
+
+
+def test_an_event_retried_during_its_call_is_not_called_twice_at_once(open_runtime):
+    rt = open_runtime().start()
+    began, go, calls = threading.Event(), threading.Event(), []
+
+    @task(rt, concurrency=2)
+    def job(name):
+        calls.append(name)
+        if name == "slow":
+            began.set()
+            assert go.wait(PATIENCE)
+
+    slow = job.send("slow")
+    assert began.wait(PATIENCE) and slow.cancel() and slow.retry()
+    try:
+        job.send("quick").result(PATIENCE)
+    finally:
+        go.set()
+    rt.idle()
+    assert slow.status == "consequenced" and calls == ["slow", "quick"]
+
+
+def test_no_stored_reason_quotes_what_a_task_read_from_a_labelled_cell(rt, declare):
+    email = rt.cell("email")
+    email.set("zq7@example.org")
+    label(email, "pii")
+    reasons = []
+
+    def parse(wanted):
+        reasons.append(quiesce.current_event().reason)
+        if not wanted:
+            raise quiesce.Drop("not wanted")
+        return int(email.get())
+
+    job = declare(parse, retries=1)
+    intent = job.send(True)
+    with pytest.raises(quiesce.EventError, match="ValueError"):
+        intent.result()
+    withheld = "ValueError (message withheld, since it may quote annotated data)"
+    assert reasons == [None, withheld] and intent.reason == withheld
+    with pytest.raises(quiesce.EventDropped, match="not wanted"):
+        job.send(False).result()

@@ -12,6 +12,7 @@ from quiesce._declarations import MAIN, Declarations
 from quiesce._errors import ConfigError, Drop, InvalidValueError, QuiesceError, UsageError
 from quiesce._frozen import FrozenDict
 from quiesce._values import key_problem
+from quiesce.events.awaiting import StandIn
 from quiesce.events.backlog import Backlog
 from quiesce.events.compaction import Compactor
 from quiesce.events.event import CONSEQUENCED, DROPPED, ERRORED, PENDING, Event, current
@@ -30,6 +31,7 @@ class Handling:
     """The handler that is running."""
 
     def __init__(self, event: Event) -> None:
+        self.key = event.stream, event.id
         self.seed: str = event._record.get("seed", event.id)
         self.sends = 0
 
@@ -45,6 +47,7 @@ class Desk:
         self._home = home
         self._engine = home.engine
         self._waits = home.waits
+        self._stand_in = StandIn(home.waits)
         self._tracker = tracker
         self._retention = retention
         self._records: dict[str, Records] = {}
@@ -201,6 +204,9 @@ class Desk:
 
     # Handling
 
+    def _is_handling(self, event: Event) -> bool:
+        return self._handling is not None and self._handling.key == (event.stream, event.id)
+
     def _call(self, handler: Handler[Any, Any], event: Event) -> Any:
         """Run a handler in the open transaction, and return its result in stored form."""
         arguments = handler._arguments(event)
@@ -272,7 +278,7 @@ class Desk:
             latest = stream._records.read(event.id)
             if latest is None or latest.status != PENDING:
                 return False
-            mark_outcome(stream._records, latest, stored, error)
+            mark_outcome(stream._records, latest, stored, error, self._withholding())
             stream._records.note_finished([event.id])
             return True
 
@@ -287,26 +293,35 @@ class Desk:
             if latest is None or latest.status != PENDING:
                 return False
             changes = {"due": records.now() + seconds, "tries": latest.tries + 1}
-            records.requeue(latest, self._next_order(), reason=_describe(error), **changes)
+            reason = _describe(error, self._withholding())
+            records.requeue(latest, self._next_order(), reason=reason, **changes)
             return True
 
         return self._engine.transact(requeue)
 
+    def _withholding(self) -> bool:
+        """A plugin's function reads outside transactions, so no annotation follows its error."""
+        return bool(self._engine.requirements.provenance.withheld)
 
-def mark_outcome(records: Records, event: Event, result: Any, error: BaseException | None) -> None:
+
+def mark_outcome(
+    records: Records, event: Event, result: Any, error: BaseException | None, withheld: bool = False
+) -> None:
     if error is None:
         records.mark(event, CONSEQUENCED, result=result)
     else:
-        records.mark(
-            event, DROPPED if isinstance(error, Drop) else ERRORED, reason=_describe(error)
-        )
+        status = DROPPED if isinstance(error, Drop) else ERRORED
+        records.mark(event, status, reason=_describe(error, withheld))
 
 
-def _describe(error: BaseException) -> str:
+def _describe(error: BaseException, withheld: bool) -> str:
+    """The reason of a `Drop` is an answer to the sender, as a result is, and is never withheld."""
     text = type(error).__name__
     with suppress(Exception):  # a broken `__str__` must not keep the event from being marked
         if isinstance(error, Drop):
             text = str(error.reason)
+        elif withheld:
+            text += " (message withheld, since it may quote annotated data)"
         elif str(error):
             text += f": {error}"
     return text[:_LONGEST_REASON].encode(errors="backslashreplace").decode()

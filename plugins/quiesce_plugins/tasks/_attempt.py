@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any, Final, NamedTuple
 
-from quiesce import ConflictError, Drop, InvalidValueError, QuiesceError, StoreError
+from quiesce import ConflictError, Drop, QuiesceError, StoreError
 from quiesce.plugin import Event, Host, Ticket
 from quiesce_plugins.tasks._loop import Interrupted, Loop
 
@@ -71,7 +71,11 @@ class Attempt:
             return
         try:
             self._record(lambda: events.finish(event, result))
-        except InvalidValueError as error:
+        except (StoreError, ConflictError):
+            raise
+        except Exception as error:  # the result's own validators may raise anything
+            if self.host.closed:
+                raise
             self._fail(event, error, False)  # the work is done, so another try would not help
 
     def _fail(self, event: Event, error: BaseException, again: bool) -> None:

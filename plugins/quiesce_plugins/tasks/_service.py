@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
+from contextvars import ContextVar
 from typing import Final
 
 from quiesce.plugin import Backlog, Host, Ticket
@@ -13,6 +14,9 @@ from quiesce_plugins.tasks._loop import Loop
 
 # How often a runtime with tries waiting asks after a lease that another holds.
 _STANDBY_SECONDS: Final = 0.1
+
+# The service whose try the running code is part of.
+_within: Final[ContextVar[Tasks | None]] = ContextVar("quiesce.tasks", default=None)
 
 
 class Runner:
@@ -24,13 +28,15 @@ class Runner:
         self.task = task
         self.backlog = backlog
         self.lease = self.host.lease(f"$task/{task.name}", self.host.settings["lease"])
-        # Guards the next three, and the lease. Never ask for the runtime's lock while holding it.
+        # Guards the next four, and the lease. Never ask for the runtime's lock while holding it.
         self.lock = threading.Lock()
-        self.running: dict[Ticket, threading.Thread] = {}
+        self.running: dict[str, tuple[Ticket, threading.Thread]] = {}
         # Threads that have done their work, and may not quite have ended.
         self.ending: list[threading.Thread] = []
         # Tickets whose tries recorded nothing.
         self.unspent: list[Ticket] = []
+        # By id, the tickets of events that were cancelled and retried during a try, until it ends.
+        self.retried: dict[str, Ticket] = {}
         # While another runtime has the lease: when to ask again, on the monotonic clock.
         self.look_at: float | None = None
 
@@ -47,9 +53,8 @@ class Runner:
             elif not self._entitled():
                 return _STANDBY_SECONDS
             room = self.task.concurrency - len(self.running)
-        for ticket in self.backlog.take(room) if due else []:
-            self._start(ticket)
-        return math.inf
+        started = [self._start(ticket) for ticket in (self.backlog.take(room) if due else [])]
+        return math.inf if all(started) else 0.0
 
     def _entitled(self) -> bool:
         if not self.lease.held:
@@ -64,27 +69,32 @@ class Runner:
         self.look_at = None
         return True
 
-    def _start(self, ticket: Ticket) -> None:
+    def _start(self, ticket: Ticket) -> bool:
         name = f"quiesce-task-{self.task.name}"
         thread = threading.Thread(target=self._work, args=(ticket,), name=name, daemon=True)
         with self.lock:
-            if ticket in self.running:  # a reload lists it again
-                return
+            if ticket.id in self.running:  # a reload lists it again, too
+                self.retried[ticket.id] = ticket
+                return False
             try:
                 thread.start()
             except RuntimeError:
                 self.unspent.append(ticket)
                 raise
-            self.running[ticket] = thread
+            self.running[ticket.id] = ticket, thread
+            return True
 
     def _work(self, ticket: Ticket) -> None:
         attempt = Attempt(self.host, self.task, ticket, self.tasks.loop, self.tasks.closing)
         spent = False
+        _within.set(self.tasks)
         try:
             spent = attempt.run(lambda: self.backlog.valid(ticket))
         finally:
             with self.lock:
-                self.ending.append(self.running.pop(ticket))
+                self.ending.append(self.running.pop(ticket.id)[1])
+                if ticket.id in self.retried:
+                    self.unspent.append(self.retried.pop(ticket.id))
                 if not spent:
                     self.unspent.append(ticket)
                 if not (self.host.driven or self.host.waiting):
@@ -108,11 +118,13 @@ class Runner:
 
     def threads(self) -> list[threading.Thread]:
         with self.lock:
-            return [*self.running.values(), *self.ending]
+            return [thread for _, thread in self.running.values()] + self.ending
 
     def forked(self) -> None:
         self.lock = threading.Lock()
-        self.unspent += self.running
+        self.unspent += [ticket for ticket, _ in self.running.values()]
+        self.unspent += self.retried.values()
+        self.retried = {}
         self.running = {}
         self.ending = []
         self.look_at = None
@@ -145,6 +157,8 @@ class Tasks:
         return min([runner.serve() for runner in self.runners], default=math.inf)
 
     def busy(self) -> bool:
+        if _within.get() is self:
+            return False  # or `idle()` in a task would wait for that task
         return not self.closing.is_set() and any(runner.busy() for runner in self.runners)
 
     def rest(self) -> None:
