@@ -36,7 +36,9 @@ class Compile(BuildHookInterface[Any]):
         self.scratch = tempfile.TemporaryDirectory()
         scratch = Path(self.scratch.name)
         shutil.copytree(Path(self.root, "core", "quiesce"), scratch / "quiesce")
+        shutil.copytree(Path(self.root, "plugins", "quiesce_plugins"), scratch / "quiesce_plugins")
         modules = [f"quiesce/{module}.py" for module in self.config["modules"]]
+        modules += [f"quiesce_plugins/{module}.py" for module in self.config["plugin-modules"]]
         done = subprocess.run([sys.executable, "-c", SETUP, *modules], cwd=scratch)
         if done.returncode:
             if pure == "0":

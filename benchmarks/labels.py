@@ -41,6 +41,15 @@ def fan_out(rt, source):
     return source_step(source), total
 
 
+def rows_under_a_ceiling(rt, source):
+    """An effect that reads 200 labelled rows, each checked against its ceiling."""
+    rows = [rt.cell("rows")[str(key)] for key in range(200)]
+    for row in rows:
+        row.set(1)
+    rt.effect(lambda: source.get() + sum(row.get() for row in rows), ceiling=["pii"])
+    return source_step(source), source
+
+
 def event(rt, source):
     target = rt.cell("target", default=0)
     add = rt.handler(lambda amount: target.set(source.get() + amount), name="add")
@@ -92,6 +101,7 @@ def measure(kind, shape, variants, rounds, seconds):
     return times
 
 
+SHAPES = copy, copy_a_field, event, chain, chain_to_a_ceiling, rows_under_a_ceiling, fan_out
 OFF, UNLABELLED, LABELLED = (
     ("off", "off", False),
     ("none", "enforce", False),
@@ -103,7 +113,7 @@ def overhead(kinds, rounds, seconds):
     variants = [OFF, ("off again", "off", False), UNLABELLED, LABELLED]
     rows = []
     for kind in kinds:
-        for shape in (copy, copy_a_field, event, chain, chain_to_a_ceiling, fan_out):
+        for shape in SHAPES:
             times = measure(kind, shape, variants, rounds, seconds)
             ratios = [times[name] / times["off"] for name in ("off again", "none", "on")]
             rows.append([kind, shape.__name__.replace("_", " "), times["off"] * 1e6, *ratios])

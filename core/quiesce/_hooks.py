@@ -51,6 +51,7 @@ class Hooks:
         self.watch_runs: bool = self.run_started is not None or self.run_finished is not None
         # What `quiesce_cfc_read` and `quiesce_cfc_probe` have said that they may be spared.
         self.watched_option: str | None = self._agreed("cfc_read", "watched_option")
+        self.admission_repeats: bool = bool(self._agreed("cfc_read", "admission_repeats"))
         self.probe_repeats: bool = bool(self._agreed("cfc_probe", "probe_repeats"))
         # Whether a plugin may ask a transaction where it wrote.
         self.watch_writes: bool = self.before_commit is not None or self.cfc_probe is not None

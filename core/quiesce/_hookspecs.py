@@ -72,7 +72,9 @@ def quiesce_committed(changes: Sequence[Change]) -> None:
 def quiesce_cfc_read(transaction: Transaction, address: Address, deep: bool) -> None:
     """A transaction is about to be given `transaction.last_read`. Raising refuses it.
 
-    A plugin with the attribute `watched_option` may be spared nodes that lack that option.
+    A plugin with the attribute `watched_option` may be spared nodes that lack that option. One
+    with `admission_repeats = True` may be spared a read that it let the node make before, if the
+    annotations are the same.
     """
 
 

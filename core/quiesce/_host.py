@@ -18,6 +18,7 @@ from quiesce._declarations import Declarations
 from quiesce._errors import UsageError
 from quiesce._handles import NodeHandle
 from quiesce._leases import Lease, Renewer
+from quiesce._notes import annotated_keys, annotation
 from quiesce._observe import observe, observe_notes
 from quiesce._peek import peek
 from quiesce._provenance import Met
@@ -239,29 +240,11 @@ class Host:
 
         This is not a read, but a transaction that writes the entry conflicts with a change to it.
         """
-        replica = self._engine.replica
-
-        def look() -> str | None:
-            document = replica.document(entry.document)
-            found = replica.head(document)
-            if entry.path and found.note is not None:
-                found = replica.row(document, entry.path[0])
-            return None if found.note is None else found.note.get(plugin)
-
-        return self._engine.call(look)
+        return annotation(self._engine, plugin, entry.document, entry.path)
 
     def annotated_keys(self, plugin: str, document: str) -> list[str]:
         """The rows of a document that have a plugin's data. This loads the document."""
-        engine = self._engine
-
-        def look() -> list[str]:
-            found = engine.replica.document(document)
-            if engine.replica.head(found).note is None:
-                return []
-            engine.replica.load_all(found)
-            return [key for key, row in found.rows.items() if row.note and plugin in row.note]
-
-        return engine.call(look)
+        return annotated_keys(self._engine, plugin, document)
 
     def annotate(self, plugin: str, entry: Address, data: str | None) -> None:
         """Store a plugin's text with a head or a row, as a write. None removes it.

@@ -21,13 +21,13 @@ def met(reads: list[Read], plugin: str, found: set[Met]) -> set[Met]:
     # Reads of a whole document share their notes, which are worth going through only once.
     wholes: set[int] | None = None
     for read in reads:
-        notes = read.note
-        if notes is None:
+        if read.note is None:
             continue
+        notes: dict[str, Any] = read.note
         path, reach = read.path, _REACH[read.depth]
         if read.document is None:
-            if plugin in notes:
-                found.add((notes[plugin], path, reach))
+            if (data := notes.get(plugin)) is not None:
+                found.add((data, path, reach))
             continue
         if not path and len(notes) > 1:
             if wholes is None:
@@ -46,20 +46,42 @@ def triggers_of(node: Node) -> list[Read]:
     return [] if node.triggers is None or node.partitions is not None else node.triggers
 
 
-def basis_of(node: Node) -> list[Any]:
+def basis_of(node: Node) -> list[Read]:
     """What settles the annotations that a run met, unless it is a child's or a key's."""
-    found: list[Any] = []
-    last: Read | None = None
+    found: list[Read] = []
     for read in node.reads[: node.position] + (node.triggers or []):
-        if read.note is not None and (
-            last is None
-            or read.note is not last.note
-            or read.depth != last.depth
-            or read.path != last.path
-        ):
-            found.append((read.note, read.path, read.depth))
-            last = read
+        if read.note is not None and not (found and _alike(read, found[-1])):
+            found.append(Read(node, None, None, read.path, read.depth))
+            found[-1].note = read.note
     return found
+
+
+def rests_on(node: Node, basis: list[Read]) -> bool:
+    """Whether `basis_of` would give this again. It is asked at every run, so it builds nothing."""
+    matched = _match(node.reads, node.position, basis, 0)
+    triggers = node.triggers
+    if triggers is not None and matched >= 0:
+        matched = _match(triggers, len(triggers), basis, matched)
+    return matched == len(basis)
+
+
+def _match(reads: list[Read], count: int, basis: list[Read], matched: int) -> int:
+    """How much of a basis is matched after the first `count` reads, or -1 if they stray from it."""
+    for index in range(count):
+        read = reads[index]
+        if read.note is not None and not (matched and _alike(read, basis[matched - 1])):
+            if matched == len(basis) or not _alike(read, basis[matched]):
+                return -1
+            matched += 1
+    return matched
+
+
+def _alike(read: Read, other: Read) -> bool:
+    return (
+        read.depth == other.depth
+        and (read.path is other.path or read.path == other.path)
+        and (read.note is other.note or bool(read.note == other.note))
+    )
 
 
 def parent_of(node: Node) -> Node | None:

@@ -8,7 +8,7 @@ from quiesce._addresses import Address, Link, Path
 from quiesce._documents import Document
 from quiesce._errors import CycleError, MissingError
 from quiesce._observe import observe, observe_notes, view
-from quiesce._values import ABSENT, MAX_DEPTH, UNLOADED, Defaulted, Failure, descend
+from quiesce._values import ABSENT, EMPTY, MAX_DEPTH, UNLOADED, Defaulted, Failure, descend, same
 from quiesce.scheduler.node import BUSY, CURRENT, DEEP, ENDED, NOBODY, Node, Read, Source
 from quiesce.scheduler.settle import Settler
 from quiesce.scheduler.surface import writers
@@ -201,9 +201,12 @@ class Reads:
         read.seen = seen
         read.note = note
         if self.hooks.cfc_read is not None and self._is_watched(node):
+            if self.hooks.admission_repeats and same(read.admitted, note):
+                return
             self.last = read
             transaction = transactions.view(transactions.unit())
             self.hooks.cfc_read(transaction=transaction, address=read.address(), deep=depth == DEEP)
+            read.admitted = note
 
     def found_nothing(self, document: Document, path: Path, depth: int) -> int:
         """Where the open run has the absent read just made, or -1 unless it has one to itself."""
@@ -233,7 +236,7 @@ class Reads:
             node = top.node
         if node is not None and node.part is not None:
             node = node.part.owner.node
-        return node is not None and option in node.options
+        return node is not None and node.options is not EMPTY and option in node.options
 
     def _place(
         self, node: Node, source: Node | None, document: Document | None, path: Path, depth: int

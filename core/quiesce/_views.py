@@ -93,7 +93,7 @@ class Transaction:
             found = node.reads[start : node.position]
             start = max(start - node.position, 0)
         if top is layer:
-            return found + layer.reads[start:]
+            return found + layer.reads[start:] if found or start else layer.reads
         savepoints: list[Layer] = []
         while top is not None and top is not layer:
             savepoints.insert(0, top)
@@ -181,11 +181,12 @@ class Transaction:
     def reshaped(self) -> list[Address]:
         """The dicts and lists above its writes whose keys or length it has changed."""
         layer = self._layer
-        found: dict[Address, None] = {}
-        for document, path in layer.written or ():
-            for length in _reshaped(layer, document, path) if path else ():
-                found[Address(document.id, path[:length])] = None
-        return list(found)
+        found: list[Address] = []
+        for document, path in layer.written or []:
+            if path:
+                for length in _reshaped(layer, document, path):
+                    found.append(Address(document.id, path[:length]))
+        return list(dict.fromkeys(found)) if found else found
 
     @property
     def failed(self) -> bool:
@@ -203,7 +204,7 @@ class Transaction:
         writes would commit as they are, and a gate would hold a result.
         """
         extras = self._layer.extras
-        if extras is None:
+        if extras is None or not (extras.writers or extras.memos):
             return
         gated = [node for node in extras.memos if node.gating is not None]
         for node in dict.fromkeys(extras.writers + gated):

@@ -168,3 +168,17 @@ def test_off_neither_checks_nor_spreads_nor_erases(open_runtime, secret):
 def test_an_unknown_mode_is_refused(open_runtime):
     with pytest.raises(ConfigError, match='"enforce", "observe" or "off", not \'on\''):
         open_runtime(cfc="on")
+
+
+def test_a_read_that_was_admitted_is_refused_once_its_label_grows(rt, secret):
+    tick = rt.cell("tick", default=0)
+    shown = rt.computed(lambda: tick.get() + secret.get(), ceiling=["pii"])
+    for number in (1, 2):
+        tick.set(number)
+        assert shown.get() == number + 1
+    label(secret, "hr")
+    for number in (3, 4):
+        tick.set(number)
+        with pytest.raises(FlowError):
+            shown.get()
+    assert rt.stats()["cfc_violations"] == 2

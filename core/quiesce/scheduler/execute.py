@@ -12,13 +12,13 @@ from quiesce._addresses import RESULTS, Address
 from quiesce._errors import UsageError
 from quiesce._hooks import Hooks
 from quiesce._observe import observe, observe_notes
-from quiesce._provenance import basis_of, has_met_any
+from quiesce._provenance import basis_of, has_met_any, rests_on
 from quiesce._replica import Replica
 from quiesce._transactions import EchoError, Transactions
 from quiesce._values import ABSENT, Failure, freeze, is_scalar, same
 from quiesce.scheduler.feedback import Feedback
 from quiesce.scheduler.gates import Gates
-from quiesce.scheduler.node import COMPUTATION, ENDED, Memo, Node
+from quiesce.scheduler.node import COMPUTATION, ENDED, Basis, Memo, Node
 from quiesce.scheduler.registry import Registry
 from quiesce.scheduler.resume import Resume
 
@@ -188,10 +188,10 @@ class Runner:
             return None
         if not self.hooks.probe_repeats or node.parent is not None or node.part is not None:
             return self._close(node)
-        basis, last = basis_of(node), node.basis
-        if last is None or last[0] != basis:
-            last = node.basis = basis, self._close(node)
-        return last[1]
+        basis = node.basis
+        if basis is None or not rests_on(node, basis.reads):
+            basis = node.basis = Basis(basis_of(node), self._close(node))
+        return basis.note
 
     def _fail(self, node: Node, error: Exception) -> Any:
         if self.replica.doom is not None:

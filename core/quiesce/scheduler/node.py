@@ -105,7 +105,8 @@ class Read:
     """One read, with what it saw. Exactly one of `source` and `document` is set."""
 
     __slots__ = (
-        "depth", "document", "listed", "node", "note", "path", "seen", "slot", "source", "visit",
+        "admitted", "depth", "document", "listed", "node", "note", "path", "seen", "slot",
+        "source", "visit",
     )  # fmt: skip
 
     def __init__(
@@ -118,6 +119,8 @@ class Read:
         self.depth = depth
         self.seen: Any = None
         self.note: Any = None
+        # The annotations with which plugins last let it be made.
+        self.admitted: Any = UNLOADED
         # Where it listens, if it does. A dormant node's reads stop listening.
         self.listed: Source | None = None
         self.slot = 0
@@ -175,6 +178,15 @@ class Memo:
             and node.children is None
             and node.partitions is None
         )
+
+
+class Basis:
+    """The annotations that a run met, and those that its probe gave the result."""
+
+    def __init__(self, reads: list[Read], note: Any) -> None:
+        # Its annotated reads and triggers, less each that is like the one before.
+        self.reads = reads
+        self.note = note
 
 
 class Lap:
@@ -255,8 +267,7 @@ class Node(Source):
         self.lap: Lap | None = None
         # The changes behind its next run, kept only while a plugin follows the flow of data.
         self.triggers: list[Read] | None = None
-        # The annotations that its last probe was shown, and those that it gave the result.
-        self.basis: tuple[list[Any], Any] | None = None
+        self.basis: Basis | None = None
         self.stored: Any = None
 
         # While it is busy.

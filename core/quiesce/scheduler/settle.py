@@ -309,12 +309,16 @@ class Settler:
     def _triggers(self, node: Node) -> list[Read]:
         """The reads that can be seen to differ without running anything, as they are now."""
         found: list[Read] = []
-        for read in node.reads[node.position :]:
+        for index in range(node.position, len(node.reads)):
+            read = node.reads[index]
+            source = read.source
+            if source is not None and found and source.status != CURRENT:
+                continue
             now = read.copy()
-            if read.source is not None:
-                if found and (read.source.status != CURRENT or self._same_result(now, read.source)):
+            if source is not None:
+                if found and self._same_result(now, source):
                     continue
-                now.note = read.source.note
+                now.note = source.note
             else:
                 assert read.document is not None
                 if found and self._same_data(now):

@@ -27,6 +27,7 @@ class Ceilings:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._enforce = host.settings[PLUGIN] == "enforce"
+        self.admission_repeats = self._enforce  # or a violation would be counted only once
         self._logged: set[tuple[str, str, Label]] = set()
 
     @hookimpl

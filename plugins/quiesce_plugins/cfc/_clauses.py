@@ -47,6 +47,8 @@ def tags_of(clause: Clause) -> frozenset[str]:
 
 def unmet(label: Label, held: Collection[Clause]) -> Label:
     """The clauses that remain for whoever holds these: a ceiling's tags, or declassified ones."""
+    if label.issubset(held):
+        return PUBLIC
     return frozenset(
         clause for clause in label if not any(tags_of(each) <= tags_of(clause) for each in held)
     )

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any, Final
 
 from quiesce import Cell, InvalidValueError, UsageError
-from quiesce.plugin import RESULTS, Address, Host, row_type
+from quiesce.plugin import RESULTS, Host, row_type
 from quiesce_plugins.cfc._clauses import AnyOf, Clause, check_tag
-from quiesce_plugins.cfc._marks import ANY_STEP, PLUGIN, Marks, Path, Step, joined
+from quiesce_plugins.cfc._marks import ANY_STEP, PLUGIN, Marks, joined, split
+from quiesce_plugins.cfc._stored import Path, Step
 
 _EVERY: Final = "*"
 
@@ -68,10 +69,3 @@ def _stored_steps(schema: Any, steps: tuple[str | int, ...]) -> Iterator[Step]:
             yield step if schema is None else schema.key(step)
         if schema is not None:
             schema = schema.child("" if step == _EVERY else step)
-
-
-def split(document: str, path: Path) -> tuple[Address, Path]:
-    """The head or row that keeps the marks of a path, and the path from there on."""
-    if path and type(path[0]) is str:
-        return Address(document, path[:1]), path[1:]
-    return Address(document), path

@@ -1,12 +1,4 @@
-"""Marks: the labels of the paths within one head, row or result, which make up its annotation.
-
-An annotation is JSON, the same text for the same marks. Each is a path and its clauses:
-
-    {"declared": [[[null, "email"], [["pii"]]]], "derived": [[["total"], [["hr", "legal"]]]]}
-
-A third kind, "keys", is the label of the transactions that added or removed keys at a path. It
-binds only a read of those keys: a read of the value meets the marks of the writes themselves.
-"""
+"""Marks: the labels of the paths within one head, row or result, which make up its annotation."""
 
 from __future__ import annotations
 
@@ -17,12 +9,12 @@ from typing import Any, Final
 import msgspec
 
 from quiesce import StoreError
+from quiesce.plugin import Address
 from quiesce_plugins.cfc._clauses import PUBLIC, Label, any_of, tags_of
+from quiesce_plugins.cfc._stored import Path, Step, Stored
 
 PLUGIN: Final = "cfc"
 
-Step = str | int | None
-Path = tuple[Step, ...]
 Met = tuple[str, Path, str]
 
 ANY_STEP: Final = None
@@ -31,12 +23,6 @@ ANY_POSITION: Final = -1
 """In a mark's path: every position, since which one it is cannot be told."""
 
 _CACHED: Final = 4096
-
-
-class _Stored(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
-    declared: list[tuple[Path, list[list[str]]]] = []
-    derived: list[tuple[Path, list[list[str]]]] = []
-    keys: list[tuple[Path, list[list[str]]]] = []
 
 
 class Marks:
@@ -54,7 +40,7 @@ class Marks:
     def parse(cls, text: str | None) -> Marks:
         marks = cls()
         try:
-            stored = _Stored() if text is None else msgspec.json.decode(text, type=_Stored)
+            stored = Stored() if text is None else msgspec.json.decode(text, type=Stored)
             for path, clauses in stored.declared:
                 marks.declare(path, _unlisted(clauses))
             for path, clauses in stored.derived:
@@ -66,7 +52,7 @@ class Marks:
         return marks
 
     def text(self) -> str | None:
-        stored = _Stored()
+        stored = Stored()
         for path, place in self.walk(()):
             if place.declared:
                 stored.declared.append((path, _listed(place.declared)))
@@ -74,7 +60,7 @@ class Marks:
                 stored.derived.append((path, _listed(place.derived)))
             if place.keys:
                 stored.keys.append((path, _listed(place.keys)))
-        return None if stored == _Stored() else msgspec.json.encode(stored).decode()
+        return None if stored == Stored() else msgspec.json.encode(stored).decode()
 
     def walk(self, path: Path) -> Iterable[tuple[Path, Marks]]:
         yield path, self
@@ -153,6 +139,13 @@ class Marks:
                     target.keys |= marks.keys
 
 
+def split(document: str, path: Path) -> tuple[Address, Path]:
+    """The head or row that keeps the marks of a path, and the path from there on."""
+    if path and type(path[0]) is str:
+        return Address(document, path[:1]), path[1:]
+    return Address(document), path
+
+
 def _listed(label: Label) -> list[list[str]]:
     return sorted(sorted(tags_of(clause)) for clause in label)
 
@@ -164,8 +157,10 @@ def _unlisted(clauses: list[list[str]]) -> Label:
 def joined(met: Iterable[Met]) -> Label:
     """The label of some reads, from the annotations that they met."""
     label = PUBLIC
+    exhausted = ""  # an annotation that has nothing to add
     for each in met:
-        if label and _at_most(each[0]) <= label:
+        if label and (each[0] == exhausted or _at_most(each[0]) <= label):
+            exhausted = each[0]
             continue
         found = _label(each)
         if not found <= label:
