@@ -13,7 +13,7 @@ from typing import Final, Protocol, TypeVar
 
 from quiesce._clock import TICK, ManualClock
 from quiesce._engine import Engine
-from quiesce._errors import ConfigError, UsageError, WaitTimeoutError
+from quiesce._errors import ConfigError, StoreError, UsageError, WaitTimeoutError
 from quiesce._timers import EXPECTED
 from quiesce.backend import Cursor
 
@@ -105,7 +105,11 @@ class Waits:
         elif self.engine.replica.private:
             woken.wait(seconds)
         elif not woken.is_set():
-            self.engine.replica.backend.wait(cursor, seconds, woken)
+            try:
+                self.engine.replica.backend.wait(cursor, seconds, woken)
+            except StoreError:
+                if not self.engine.closed:  # else the next call says so, which is the real cause
+                    raise
 
     def wait(self, name: str, condition: Callable[[], bool], timeout: float | None) -> bool:
         """Say whether the condition came true in time. It is checked under the lock."""

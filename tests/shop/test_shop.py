@@ -123,7 +123,8 @@ def test_workers_share_one_shop_through_a_restart(workers, open_runtime, tmp_pat
             seen.append(next(totals))
     assert (seen[0], seen[-1], seen) == (0, 6 * 2900, sorted(set(seen)))
     assert first.get("/stock").json() == {"tea": 50, "pot": 0, "cup": 20}
-    for body in (b"{", b'{"sku": "cake", "count": 1}', b'{"sku": "tea", "count": -1}'):
+    deep = b'{"note":' + b"[" * 50_000
+    for body in (b"{", deep, b'{"sku": "cake", "count": 1}', b'{"sku": "tea", "count": -1}'):
         assert first.post("/carts/ann", content=body).status_code == 422
     assert first.post(f"/carts/{'x' * 200}/order").status_code == 422
 

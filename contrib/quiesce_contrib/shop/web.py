@@ -87,7 +87,10 @@ def create_app() -> Starlette:
 
 
 async def _line(request: Request) -> Line:
-    return msgspec.json.decode(await request.body(), type=Line)
+    try:
+        return msgspec.json.decode(await request.body(), type=Line)
+    except RecursionError:
+        raise msgspec.DecodeError("JSON is nested too deeply") from None
 
 
 async def _outcome(intent: quiesce.Intent[Any]) -> Response:
