@@ -177,3 +177,28 @@ def test_a_document_that_is_no_dict_is_kept(rt, cli):
     rt.cell("d").set([1])
     assert "list" in cli("load", "d", write(CSV), "--key", "sku").error
     assert rt.cell("d").get() == [1]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("title", ["", "Stock\n"])
+def test_a_heading_may_wrap_before_the_key(loaded, title, ending):
+    content = title + f'"unit\nprice",sku,"in\nstock",shop{ending}4,tea,9,a{ending}'
+    row = {"unit\nprice": 4, "sku": "tea", "in\nstock": 9, "shop": "a"}
+    assert loaded(content, "--key", "sku") == {"tea": row}
+    assert loaded(content, "--key", "sku", "--key", "shop") == {"tea/a": row}
+
+
+def test_the_key_tells_the_delimiter_when_every_line_has_two_kinds(loaded):
+    rows = loaded("sku;name, full\n1;Tea, green\n2;Jam, red\n", "--key", "sku")
+    assert rows == {
+        "1": {"sku": 1, "name, full": "Tea, green"},
+        "2": {"sku": 2, "name, full": "Jam, red"},
+    }
+
+
+@pytest.mark.parametrize("title", ["sku, by price", '"Stock'])
+def test_a_title_is_not_taken_for_part_of_the_header(loaded, title):
+    assert loaded(f'{title}\n"name";sku\ntea;1\njam;2\n', "--key", "sku") == {
+        "1": {"name": "tea", "sku": 1},
+        "2": {"name": "jam", "sku": 2},
+    }

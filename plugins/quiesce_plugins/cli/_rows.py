@@ -37,6 +37,23 @@ def column_named(name: str, columns: Collection[str]) -> str:
     return alike[0] if len(alike) == 1 else name
 
 
+def _first_record(lines: list[str], delimiter: str) -> list[str]:
+    """A quoted field may go on over several lines, unless its quotes are wrong."""
+    try:
+        return next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return next(csv.reader(lines[:1], delimiter=delimiter, skipinitialspace=True))
+
+
+def _detect_delimiter(lines: list[str]) -> str:
+    import clevercsv
+
+    # The detector raises at a NUL, which the reader takes as any other character.
+    sample = "".join(lines).replace("\0", "")
+    dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
+    return dialect.delimiter if dialect and dialect.delimiter else ","
+
+
 @dataclass
 class RowReader:
     path: Path
@@ -165,20 +182,21 @@ class RowReader:
         return {name: value for name, value in zip(names, record, strict=False) if name}
 
     def _find_header(self, lines: list[str]) -> tuple[int, str]:
-        """The header is the first line that has every key column. Give it and its delimiter."""
-        import clevercsv
-
+        """The header is the first row that has every key column. Give its line and delimiter."""
         top = lines[:_SAMPLE_LINES]
-        for spell, (start, line) in product(_SPELLINGS, enumerate(top)):
+        # The detector can only guess where each line has two kinds of delimiter. The keys tell.
+        for trusted, spell, start in product((True, False), _SPELLINGS, range(len(top))):
             wanted = set(map(spell, self.keys))
-            if all(key in spell(line) for key in wanted):
-                # The detector raises at a NUL, which the reader takes as any other character.
-                sample = "".join(lines[start : start + _SAMPLE_LINES]).replace("\0", "")
-                dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
-                delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
-                names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                if {spell(name.strip()) for name in names} >= wanted:
-                    return start, delimiter
+            sample = lines[start : start + _SAMPLE_LINES]
+            fitting = [
+                delimiter
+                for delimiter in _DELIMITERS
+                if {spell(name.strip()) for name in _first_record(sample, delimiter)} >= wanted
+            ]
+            if fitting and (detected := _detect_delimiter(sample)) in fitting:
+                return start, detected
+            if fitting and not trusted:
+                return start, fitting[0]
         first = next((line.strip() for line in top if line.strip()), None)
         if first is None:
             raise InvalidValueError(f"{self.path} is empty.")
