@@ -126,3 +126,9 @@ def test_looking_creates_no_store(words):
 def test_a_refused_write_leaves_a_new_store_without_documents(cli, words):
     assert cli(*words).error
     assert cli("ls", "--all").lines == []
+
+
+def test_ls_lists_links_that_lead_nowhere(rt, cli):
+    rt.cell("circle").set(rt.cell("circle"))
+    rt.cell("dangling").set(rt.cell("absent"))
+    assert cli("ls").lines == ["circle", "dangling"]

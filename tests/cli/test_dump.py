@@ -220,3 +220,10 @@ def test_restore_survives_lost_replies(rt, cli, dumped, monkeypatch):
     monkeypatch.setattr(kind, "commit", lose_first_reply)
     assert cli("restore", dumped, "--space=b").status == 0
     assert cli("get", "stock", "--space=b").json == {"tea": 5, "rum": 1}
+
+
+def test_a_space_that_is_not_empty_is_known_by_a_document_that_ls_shows(open_runtime, cli, dumped):
+    other = open_runtime(space="b")
+    other.stream("sell").send(1)
+    other.cell("stock").set(1)
+    assert "it has 'stock'" in cli("restore", dumped, "--space=b").error

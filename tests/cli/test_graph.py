@@ -115,3 +115,10 @@ def test_a_bad_app_gets_one_line(write_app, command, source, suffix, complaint):
 def test_an_app_that_is_not_there():
     assert "There is no file shop.py" in run("graph", "shop.py").error
     assert "There is no module no.shop" in run("graph", "no.shop:rt").error
+
+
+def test_a_name_does_not_set_the_direction_in_mermaid(write_app):
+    # Mermaid takes any line that has these words for a statement, even if they are in quotes.
+    app = write_app("rt.computed(lambda: 1, name='wind direction TB')")
+    _, node = run("graph", app, "--format=mermaid").lines
+    assert node.startswith('  n0["wind direction#32;TB<br>')

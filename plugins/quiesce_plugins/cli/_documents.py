@@ -7,7 +7,7 @@ from typing import Annotated, Any, Final
 import typer
 
 import quiesce
-from quiesce import Cell, MissingError, Runtime, StoreError
+from quiesce import Cell, CycleError, MissingError, Runtime, StoreError
 from quiesce.plugin import RESULTS
 from quiesce_plugins.cli._json import from_json, parse_argument, to_json
 from quiesce_plugins.cli._options import JsonOption, SpaceOption, StoreOption
@@ -125,10 +125,12 @@ def _documents(runtime: Runtime, everything: bool) -> list[str]:
     def is_shown(name: str) -> bool:
         if name.startswith("$"):
             return everything
+        cell = runtime.cell(name)
         try:
-            return runtime.cell(name).exists()  # labels alone keep an absent one in the store
-        except StoreError:
-            return True  # it is damaged, and `get` says so
+            # Labels alone keep an absent one in the store. A link is there, wherever it leads.
+            return cell.exists() or len(runtime.host.hops(cell)) > 1
+        except (StoreError, CycleError):
+            return True  # `get` says what is wrong with it
 
     names = {name for page in pages(runtime.host.backend, None) for name in page}
     return sorted(filter(is_shown, names))

@@ -20,6 +20,8 @@ Node = dict[str, Any]
 
 _PATH: Final = re.compile(r'(?:\[(?:-?\d+|"(?:[^"\\]|\\.)*")\])+\Z')
 _DOT_SHAPES: Final = {"data": "cylinder", "effect": "ellipse", "handler": "hexagon"}
+# Mermaid takes a line that has "direction TB" for a statement, even if that is in quotes.
+_MERMAID_SIGNS: Final = re.compile(r"[^\w ,./=-]|\b_|_\b|(?<=direction) ")
 _MERMAID_SHAPES: Final = {"data": '[("{}")]', "effect": '(["{}"])', "handler": '{{{{"{}"}}}}'}
 
 
@@ -129,7 +131,7 @@ def _dot(drawing: Drawing) -> Iterator[str]:
 
 def _mermaid(drawing: Drawing) -> Iterator[str]:
     def escape(line: str) -> str:
-        return re.sub(r"[^\w ,./=-]|\b_|_\b", lambda sign: f"#{ord(sign[0])};", printable(line))
+        return _MERMAID_SIGNS.sub(lambda sign: f"#{ord(sign[0])};", printable(line))
 
     yield "flowchart LR"
     for index, (kind, lines) in enumerate(drawing.boxes):

@@ -20,7 +20,7 @@ from quiesce_plugins.cli._dump import report
 from quiesce_plugins.cli._dump_file import read_dump
 from quiesce_plugins.cli._options import JsonOption, SpaceOption, StoreOption
 from quiesce_plugins.cli._output import progress_bar
-from quiesce_plugins.cli._snapshot import REQUIREMENTS, RESTORING, Entries, addresses
+from quiesce_plugins.cli._snapshot import REQUIREMENTS, RESTORING, Entries, addresses, pages
 from quiesce_plugins.cli._stores import describe
 
 _HEAD: Final = ""
@@ -76,8 +76,9 @@ class _Writer:
         self._marked = 0
         interrupted = bool(start.documents[0].entries)
         if not interrupted and (first := next(addresses(backend), None)):
+            own = (each for page in pages(backend, None) for each in page if each[:1] != "$")
             raise UsageError(
-                f"The {name} is not empty: it has {first[0]!r}. "
+                f"The {name} is not empty: it has {next(own, first[0])!r}. "
                 "Restore into a new one, with --space or --store."
             )
         self.commit(_MARK)
