@@ -1,8 +1,10 @@
 """Every ```python block of the manual runs: a page's blocks in order, as one program."""
 
 import os
+import re
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -40,13 +42,31 @@ def test_the_examples_run(page, tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_to_files_lead_somewhere(page):
+def links(page):
+    """The file and the anchor of each link within the repository."""
     targets = [
         child.attrGet("href") or child.attrGet("src")
         for token in MarkdownIt().parse(page.read_text(encoding="utf-8"))
         for child in token.children or ()
         if child.type in ("link_open", "image")
     ]
-    files = [target.partition("#")[0] for target in targets if ":" not in target]
-    assert [name for name in files if not (page.parent / name).exists()] == []
+    parts = [target.partition("#") for target in targets if ":" not in target]
+    return [(page.parent / (name or page.name), anchor) for name, _, anchor in parts]
+
+
+def anchors(page):
+    return {
+        re.sub(r"[^\w -]", "", text.content.lower()).replace(" ", "-")
+        for opening, text in pairwise(MarkdownIt().parse(page.read_text(encoding="utf-8")))
+        if opening.type == "heading_open"
+    }
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_files_lead_somewhere(page):
+    assert [file for file, _ in links(page) if not file.exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_headings_lead_somewhere(page):
+    assert [(file, name) for file, name in links(page) if name and name not in anchors(file)] == []
