@@ -78,6 +78,7 @@ class Document:
         self._notes: Any = None
         # What the last read that met only the head's annotations was given, for the next to share.
         self.head_notes: Any = None
+        self.head_notes_from: Any = None
 
     def show(self, entry: Entry, value: Any, note: Any) -> None:
         """Change what an entry shows."""

@@ -56,8 +56,8 @@ def observe_notes(document: Document, path: Path, depth: int) -> Any:
         return document.notes()
     row = document.rows.get(path[0]) if path else None
     if row is None or row.note is None:
-        shared = document.head_notes
-        if shared is None or shared[HEAD_KEY] is not note:
-            shared = document.head_notes = FrozenDict({HEAD_KEY: note})
-        return shared
+        if document.head_notes_from is not note:
+            document.head_notes_from = note
+            document.head_notes = FrozenDict({HEAD_KEY: note})
+        return document.head_notes
     return FrozenDict({HEAD_KEY: note, row.stored_key(): row.note})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterable
+from functools import partial
 from inspect import signature
 from typing import Any, Final
 
@@ -152,7 +153,7 @@ def _assemble(
         return home.link(document, path)
 
     engine = Engine(backend, clock, hooks, link, _gates, failures, settings["check_idempotent"])
-    engine.transactions.view = lambda layer: view_of(engine, layer)
+    engine.transactions.view = partial(view_of, engine)
     engine.replica.cursor = backend.load(()).cursor
     engine.replica.report_all = hooks.committed is not None
     waits = Waits(engine)

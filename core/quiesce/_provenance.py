@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Final
 
 from quiesce._addresses import Path
 from quiesce._codec import HEAD_KEY
@@ -20,11 +20,17 @@ def met(reads: list[Read], plugin: str, found: set[Met]) -> set[Met]:
     """Add what these reads met to `found`, and return that."""
     # Reads of a whole document share their notes, which are worth going through only once.
     wholes: set[int] | None = None
+    # So do reads that met only a head's: the latest such notes, and the plugin's data in them.
+    shared: object = None
+    head = ""
     for read in reads:
-        if read.note is None:
+        notes = read.note
+        if notes is None:
             continue
-        notes: dict[str, Any] = read.note
         path, reach = read.path, _REACH[read.depth]
+        if notes is shared:
+            found.add((head, path, reach))
+            continue
         if read.document is None:
             if (data := notes.get(plugin)) is not None:
                 found.add((data, path, reach))
@@ -36,8 +42,10 @@ def met(reads: list[Read], plugin: str, found: set[Met]) -> set[Met]:
                 continue
             wholes.add(id(notes))
         for key, note in notes.items():
-            if plugin in note:
-                found.add((note[plugin], path if key == HEAD_KEY else path[1:], reach))
+            if (data := note.get(plugin)) is not None:
+                found.add((data, path if key == HEAD_KEY else path[1:], reach))
+                if notes is read.document.head_notes:
+                    shared, head = notes, data
     return found
 
 

@@ -200,7 +200,9 @@ class Reads:
             read = found
         read.seen = seen
         read.note = note
-        if self.hooks.cfc_read is not None and self._is_watched(node):
+        if self.hooks.cfc_read is None or (read.admitted is note and self.hooks.admission_repeats):
+            return
+        if self._is_watched(node):
             if self.hooks.admission_repeats and same(read.admitted, note):
                 return
             self.last = read

@@ -153,6 +153,7 @@ class Transactions:
             self.discard(layer)
             raise
         self._pop(layer)
+        layer.view = None  # each refers to the other, which would leave both to the collector
         if holder is not None:
             self._merge(layer, holder)
         elif layer.extras is not None:

@@ -314,15 +314,16 @@ class Settler:
             source = read.source
             if source is not None and found and source.status != CURRENT:
                 continue
+            if found:
+                if type(read.seen) is Digested or type(read.seen) is Defaulted:
+                    read = read.copy()  # comparing these may change them
+                if self._same_data(read) if source is None else self._same_result(read, source):
+                    continue
             now = read.copy()
             if source is not None:
-                if found and self._same_result(now, source):
-                    continue
                 now.note = source.note
             else:
                 assert read.document is not None
-                if found and self._same_data(now):
-                    continue
                 now.note = observe_notes(read.document, read.path, read.depth)
             found.append(now)
         return found
