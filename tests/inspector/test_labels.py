@@ -91,6 +91,7 @@ def test_a_later_label_hides_values_that_it_has_not_reached(rt, open_runtime, cl
     dormant.get(), behind.sink(lambda value: None)
     assert all("SECRET" in about(client, each)["value"] for each in (dormant, gated, behind))
     label(open_runtime().cell("users"), "pii", at=("*", "email"))
+    email.exists()  # takes in the label, which passes the gate and reruns what is live
     runs = rt.stats()["runs"]
     assert "SECRET" not in everything(client)
     assert about(client, dormant)["withheld"] == "outdated"

@@ -117,12 +117,12 @@ class Settler:
                 replica.doom = None
                 for each in stack[base:-1]:
                     each.restarted = True
-            except Postpone as stop:
-                if stop.index < base:
+            except Postpone as postpone:
+                if postpone.index < base:
                     raise
                 replica.doom = None
-                writer = stack[stop.index]
-                self._abandon(stop.index, True)
+                writer = stack[postpone.index]
+                self._abandon(postpone.index, True)
                 writer.postponed = True
                 self.marking.late.append(writer)
             except BaseException:
