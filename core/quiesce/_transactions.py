@@ -319,7 +319,10 @@ class Transactions:
             self.replica.doom = Restart()
 
     def _rerun_overwritten(self, moved: Moved) -> None:
-        """Inputs that change and change back are no cut-off if others ran the writer between."""
+        """Another process's side writes stand only if it had the inputs that are shown here.
+
+        It may not have: they may have changed and changed back, or lie under an open layer.
+        """
         found: dict[Node, None] = {}
         for entry in moved.entries:
             if entry.document.region is not None and entry.document.producer is None:
@@ -331,7 +334,10 @@ class Transactions:
             if node.status == CURRENT:
                 footprint = Footprint()
                 footprint.add_reads(node.reads)
-                if not footprint.touched_by(moved):
+                covered = Moved()
+                for layer in self.replica.layers:
+                    layer.record_moves(covered)
+                if not (footprint.touched_by(moved) or footprint.touched_by(covered)):
                     continue
             node.must_run = True
             node.fallback = None

@@ -153,3 +153,22 @@ def test_a_writer_reruns_if_its_input_came_back_and_its_output_did_not(
         if follows_each_commit:
             ours.idle()
     assert our_double.get() == 2
+
+
+def test_a_writer_reruns_if_another_process_overwrites_it_beneath_an_echo(open_runtime, url):
+    def declare(rt):
+        number, double = rt.cell("number", default=1), rt.cell("double")
+        rt.computed(lambda: double.set(2 * number.get()), name="writer", writes=[double])
+        return number, double
+
+    client, theirs = open_runtime(url, serve=False, overlay=True), open_runtime(url)
+    (number, our_double), (their_number, their_double) = declare(client), declare(theirs)
+    number.set(1)
+    seen = []
+    our_double.sink(seen.append)
+    client.handler(number.set, name="reset").send(1)
+    their_number.set(5)
+    assert (number.get(), our_double.get()) == (1, 2)
+    assert their_double.get() == 10
+    assert (number.get(), our_double.get()) == (1, 2)
+    assert seen == [2]
