@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable
 from typing import Final, TypeVar
 
+from quiesce._errors import StoreError
 from quiesce._footprint import Footprint, Moved
 from quiesce._transactions import Restart, Transactions
 from quiesce.scheduler.execute import Runner
@@ -68,7 +69,10 @@ class Speculation:
                     self.rebuild()
             except Restart:
                 self.watch.touched = True
-            except Exception:
+            except BaseException as error:
+                if isinstance(error, StoreError) or not isinstance(error, Exception):
+                    self.watch.touched = True  # nothing may read through it until it is whole
+                    raise
                 log.exception("The overlay could not be built again, so it may lack some echoes.")
             finally:
                 transactions.replica.doom = None

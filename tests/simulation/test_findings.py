@@ -172,3 +172,22 @@ def test_a_writer_reruns_if_another_process_overwrites_it_beneath_an_echo(open_r
     assert their_double.get() == 10
     assert (number.get(), our_double.get()) == (1, 2)
     assert seen == [2]
+
+
+def test_an_echo_is_not_withdrawn_because_the_store_failed_while_it_was_rebuilt(open_runtime, url):
+    backend = Scripted(url)
+    client, theirs = open_runtime(backend, serve=False, overlay=True), open_runtime(url)
+    theirs.cell("prices").set({"tea": 4, "pot": 30})
+    theirs.cell("choice").set("tea")
+    choice, prices, paid = (client.cell(name) for name in ("choice", "prices", "paid"))
+    seen = []
+    client.effect(lambda: seen.append(paid.get(None)))
+    client.handler(lambda: paid.set(prices[choice.get()].get()), name="buy").send()
+    theirs.cell("choice").set("pot")
+    backend.broken = {"load"}
+    with pytest.raises(StoreError):
+        paid.get(None)
+    assert seen == [None, 4]
+    backend.broken = set()
+    assert paid.get() == 30
+    assert seen == [None, 4, 30]

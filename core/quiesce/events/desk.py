@@ -234,12 +234,15 @@ class Desk:
         def attempt() -> list[Event] | None:
             if engine.speculation.watch.touched:
                 return None
-            return engine.speculation.apply(partial(self._echo, handler, event), handler._node)
+            try:
+                return engine.speculation.apply(partial(self._echo, handler, event), handler._node)
+            except Exception:  # it is for the runtime that serves the event to report
+                if engine.replica.doom is not None:
+                    engine.speculation.watch.touched = True
+                    raise engine.replica.doom from None
+                return None if engine.speculation.watch.touched else []
 
-        try:
-            return engine.call(attempt)
-        except Exception:  # it is for the runtime that serves the event to report
-            return None if engine.speculation.watch.touched else []
+        return engine.call(attempt)
 
     def _echo(self, handler: Handler[Any, Any], event: Event) -> list[Event] | None:
         layer = self._engine.transactions.current()

@@ -118,6 +118,20 @@ class Passes:
         if self.stalled:
             marking.due += self.stalled
             self.stalled = []
+        try:
+            self._drain()
+        except StoreError as error:
+            log.warning("The overlay could not be built again, and effects wait for it: %s", error)
+            self._try_later([])
+        marking.urgent = False
+        if self.feedback.writes:
+            self.feedback.end_pass()
+        if len(self.replica.spare) > self.replica.sweep_at:
+            watches = [*self.transactions.watches, self.speculation.watch]
+            self.replica.sweep([watch.footprint for watch in watches])
+
+    def _drain(self) -> None:
+        marking = self.marking
         while True:
             self.ready()
             if marking.unsure:
@@ -133,12 +147,6 @@ class Passes:
             else:
                 continue
             self._visit_all(batch)
-        marking.urgent = False
-        if self.feedback.writes:
-            self.feedback.end_pass()
-        if len(self.replica.spare) > self.replica.sweep_at:
-            watches = [*self.transactions.watches, self.speculation.watch]
-            self.replica.sweep([watch.footprint for watch in watches])
 
     def _publish(self) -> bool:
         """Store published results, and say whether that left anything to do."""
@@ -205,10 +213,13 @@ class Passes:
 
     def _stall(self, node: Node, reason: str) -> None:
         log.warning("%r could not run, and will be tried again: %s", node.name, reason)
+        self._try_later([node])
+
+    def _try_later(self, nodes: list[Node]) -> None:
         marking, timers = self.marking, self.gates.timers
         if not self.stalled:
             timers.at(timers.clock.now() + _STALL_SECONDS, tuple, BACKGROUND)
-        # Whatever it was waiting for has been queued again too, and would fail the same way.
-        self.stalled += [node, *marking.due, *marking.late]
+        # Whatever else is queued would fail the same way.
+        self.stalled += [*nodes, *marking.due, *marking.late]
         marking.due = []
         marking.late = []
