@@ -4,6 +4,7 @@ Needs reaktiv, observ and (on Python 3.12 or later) signified. `--plot FILE` als
 """
 
 import argparse
+import gc
 import importlib.util
 import itertools
 import tracemalloc
@@ -231,26 +232,44 @@ def on_stores(quick):
     show("µs for one update on a store", ["", *SHAPES], rows)
 
 
-def many_nodes(count):
-    """A chain of named computations: the bytes for each, counting its function and its name."""
-    tracemalloc.start()
-    library, shown = Quiesce(), []
-    before = tracemalloc.get_traced_memory()[0]
-    chain(library, shown, count // 10)
-    size = (tracemalloc.get_traced_memory()[0] - before) / (count // 10)
-    tracemalloc.stop()
-    library.rt.close()
+class Functions(Library):
+    """Keeps a graph's functions and their names, and does nothing with them."""
 
-    library, shown, started = Quiesce(), [], perf_counter()
-    source, expected = chain(library, shown, count)
-    built = perf_counter()
-    source.set(1)
-    updated = perf_counter()
-    assert shown == expected(1)
+    source = effect = staticmethod(id)
+
+    def computed(self, fn):
+        self.kept += [fn, f"n{len(self.kept)}"]
+        return fn
+
+
+def bytes_each(library, count):
+    tracemalloc.start()
+    chain(library, [], count)
+    gc.collect()
+    size = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    return size / count
+
+
+def many_nodes(counts):
+    """A chain of named computations: its memory, and whether its time is linear."""
+    library = Quiesce()
+    whole, own = bytes_each(library, counts[1]), bytes_each(Functions(), counts[1])
     library.rt.close()
-    header = ["nodes", "bytes each", "µs each to declare and first run", "µs each to update"]
-    row = [count, size, (built - started) / count * 1e6, (updated - built) / count * 1e6]
-    show("One long chain", header, [row])
+    header = ["the node", "the program's function and name", "together"]
+    show("Bytes for each computation", header, [[whole - own, own, whole]])
+
+    rows = []
+    for count in counts:
+        library, shown, started = Quiesce(), [], perf_counter()
+        source, expected = chain(library, shown, count)
+        built = perf_counter()
+        source.set(1)
+        updated = perf_counter()
+        assert shown == expected(1)
+        library.rt.close()
+        rows.append([count, (built - started) / count * 1e6, (updated - built) / count * 1e6])
+    show("µs for each node of one chain", ["nodes", "declare and first run", "update"], rows)
 
 
 def plot(found, path):
@@ -279,4 +298,4 @@ if __name__ == "__main__":
     if arguments.plot:
         plot(found, arguments.plot)
     on_stores(arguments.quick)
-    many_nodes(1000 if arguments.quick else 1_000_000)
+    many_nodes((100, 1000) if arguments.quick else (10_000, 100_000, 1_000_000))

@@ -203,7 +203,12 @@ class Computed(Cell[T], NodeHandle):
 
     def __init__(self, home: Declarations, node: Node, shape: Shape) -> None:
         super().__init__(home, home.engine.registry.results, (node.key(),), shape, node)
-        self._node = node
+
+    @property
+    def _node(self) -> Node:  # type: ignore[override]
+        # An attribute of its own would cost each computation a dict.
+        assert self._computation is not None
+        return self._computation
 
     def _identity(self) -> object:
         return RESULTS, self._node.name, None if self._shape is BARE else self._shape.annotation

@@ -3,10 +3,10 @@
 import gc
 
 import pytest
+from tests.overlay.journal import Journal
 
 import quiesce
 from quiesce.plugin import Event
-from tests.overlay.journal import Journal
 
 
 def alive(kind):

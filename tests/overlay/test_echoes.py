@@ -1,9 +1,9 @@
 """What a client shows, from `send` until the mark."""
 
 import pytest
+from tests.overlay.journal import Journal
 
 import quiesce
-from tests.overlay.journal import Journal
 
 
 @pytest.fixture

@@ -101,8 +101,9 @@ class Settler:
             replica.doom = TooDeep(runner.depth)
             raise replica.doom
         while len(stack) > base:
+            index = len(stack) - 1
             try:
-                top = stack[-1]
+                top = stack[index]
                 intact = not top.must_run
                 if top.status == BUSY and not self._check(top):
                     continue
@@ -115,7 +116,7 @@ class Settler:
                 if not self._resumes_here(stop):
                     raise
                 replica.doom = None
-                for each in stack[base:-1]:
+                for each in stack[index:-1]:
                     each.restarted = True
             except Postpone as postpone:
                 if postpone.index < base:
