@@ -132,12 +132,12 @@ def latency(urls: dict[str, str], samples: int) -> None:
     )
 
 
-def fill(url: str, document: str, size: int) -> list[float]:
+def fill(url: str, space: str, size: int) -> list[float]:
     """Write a document in transactions of BATCH rows, and give the time of each."""
     times = []
     for first in range(0, size, BATCH):
-        with quiesce.open(url) as rt:
-            rows = rt.cell(document)
+        with quiesce.open(url, space=space) as rt:
+            rows = rt.cell("rows")
             started = time.perf_counter()
             with rt.transaction():
                 for number in range(first, min(first + BATCH, size)):
@@ -147,18 +147,18 @@ def fill(url: str, document: str, size: int) -> list[float]:
 
 
 @contextmanager
-def one_row(url: str, document: str, size: int) -> Iterator[Step]:
+def one_row(url: str, space: str, size: int) -> Iterator[Step]:
     """Updates any of 1,000 rows, spread over the document."""
     keys = [str(number) for number in random.Random(0).sample(range(size), min(size, 1000))]
-    with quiesce.open(url) as rt:
-        counts = [rt.cell(document)[key]["count"] for key in keys]
+    with quiesce.open(url, space=space) as rt:
+        counts = [rt.cell("rows")[key]["count"] for key in keys]
         assert not any(count.get() for count in counts)
         turns = itertools.cycle(counts)
         yield lambda: next(turns).update(lambda count: count + 1)
         made = rt.stats()["store_commits"]
         assert rt.stats()["data_reads"] == len(keys)
-    with quiesce.open(url) as rt:
-        assert sum(rt.cell(document)[key]["count"].get() for key in keys) == made
+    with quiesce.open(url, space=space) as rt:
+        assert sum(rt.cell("rows")[key]["count"].get() for key in keys) == made
 
 
 def rows(urls: dict[str, str], sizes: tuple[int, int], rounds: int, seconds: float) -> None:

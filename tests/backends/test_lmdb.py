@@ -1,9 +1,12 @@
+import errno
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import lmdb
 import msgspec
@@ -154,3 +157,28 @@ def test_a_backup_that_was_moved_into_place_is_opened_afresh(tmp_path, closing, 
 def test_a_map_larger_than_any_address_space_is_refused(tmp_path):
     with pytest.raises(ConfigError, match="map_size"):
         LmdbBackend(f"lmdb://{tmp_path}?map_size={10**30}", "default")
+
+
+def inotify_instances():
+    links = [Path("/proc/self/fd", name) for name in os.listdir("/proc/self/fd")]
+    return sum(link.is_symlink() and "inotify" in os.readlink(link) for link in links)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
+@pytest.mark.parametrize("quota_is_used_up", [False, True])
+def test_waits_see_commits_and_leave_no_watch_open(open_lmdb, put, monkeypatch, quota_is_used_up):
+    def refuse(self):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    if quota_is_used_up:
+        monkeypatch.setattr("inotify_simple.INotify.__init__", refuse)
+    backend, before = open_lmdb(), inotify_instances()
+    start = backend.load([]).cursor
+    assert not backend.wait(start, 0.002, threading.Event())
+    assert inotify_instances() == before + (not quota_is_used_up)
+    with ThreadPoolExecutor() as pool:
+        waits = [pool.submit(backend.wait, start, 30, threading.Event()) for _ in range(3)]
+        put(open_lmdb(), ("a", "x", b"1"))
+        assert [wait.result() for wait in waits] == [True] * 3
+    backend.close()
+    assert inotify_instances() == before

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Sequence
-from typing import Annotated, Final
+from typing import Annotated
 from urllib.parse import parse_qsl, unquote
 
 import msgspec
@@ -12,11 +12,8 @@ from quiesce import ConfigError
 from quiesce.backend import Backend, Commit, Cursor, Page, Query, Record, Snapshot
 from quiesce_backends._options import LogOptions, parse_options
 from quiesce_backends.lmdb._environment import join_environment
+from quiesce_backends.lmdb._pauses import Watches
 from quiesce_backends.lmdb._space import Space
-
-# LMDB cannot signal another process, so a wait polls: often at first, since commits come in bursts.
-_FIRST_POLL_SECONDS: Final = 0.0005
-_POLL_SECONDS: Final = 0.006
 
 
 class _Options(LogOptions, frozen=True):
@@ -39,6 +36,7 @@ class LmdbBackend(Backend):
         options = parse_options(dict(parse_qsl(query, keep_blank_values=True)), _Options, store)
         self._space = Space(space, options)
         self._environment = join_environment(path, options.sync, options.map_size)
+        self._watches = Watches(path)
         self._closing = threading.Lock()
 
     def commit(self, commit: Commit) -> int:
@@ -55,13 +53,12 @@ class LmdbBackend(Backend):
 
     def wait(self, after: Cursor, timeout: float, stop: threading.Event) -> bool:
         deadline = time.monotonic() + timeout
-        pause = _FIRST_POLL_SECONDS
-        while self._environment.run(self._space.is_at, after):
-            left = deadline - time.monotonic()
-            if left <= 0 or stop.is_set():
-                return False
-            time.sleep(min(left, pause))
-            pause = min(2 * pause, _POLL_SECONDS)
+        with self._watches.pauses() as pauses:
+            while self._environment.run(self._space.is_at, after):
+                left = deadline - time.monotonic()
+                if left <= 0 or stop.is_set():
+                    return False
+                pauses.pause(left)
         return True
 
     def acquire(self, lease: str, holder: str, seconds: float) -> bool:
@@ -76,3 +73,4 @@ class LmdbBackend(Backend):
     def close(self) -> None:
         if self._closing.acquire(blocking=False):  # never released: only the first call leaves
             self._environment.leave()
+            self._watches.close()
