@@ -37,7 +37,7 @@ def _ignore(argument: object = None) -> None:
 class Replica:
     def __init__(self, backend: Backend, decoder: Decoder) -> None:
         self.backend = backend
-        self.private = backend.private
+        self.private = bool(backend.private)
         self.decoder = decoder
         self.cursor = START
         self.documents: dict[str, Document] = {}

@@ -85,6 +85,7 @@ def test_the_graph_follows_the_application(rt, url, page):
     page.go_back()
     inverse.cancel()
     expect(page.locator("#details")).to_contain_text("This node has ended.")
+    expect(box(page, "inverse")).to_have_count(0)
 
     before = box(page, "unread").bounding_box()
     page.mouse.move(before["x"] + 9, before["y"] + 9)

@@ -264,7 +264,7 @@ def test_a_job_that_always_loses_the_lease_fails_and_is_not_run_for_ever(rt, pip
 
 
 def test_a_lease_too_short_to_claim_under_is_named(rt, raw):
-    slow = Mock(Backend, wraps=rt.host.backend)
+    slow = Mock(Backend, wraps=rt.host.backend, private=False)
     slow.acquire.return_value = True  # granted, and gone by the time of the claim
     slow.close.return_value = None
     publish(raw, days(0))

@@ -1,6 +1,7 @@
 """What a code object does and what it names, whatever its layout, position and docstring."""
 
 import dis
+import re
 from bisect import bisect_left
 from hashlib import blake2b
 from types import CodeType
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 # These depend on how statements fall on lines, or on the numbering of constants.
 _LAYOUT = {"NOP", "EXTENDED_ARG"}
+_FUSED = re.compile(r"(\w+_FAST\w*?)_((?:LOAD|STORE)_FAST\w*)")
 _POSITIONAL = {"__doc__", "__firstlineno__", "__qualname__"}
 _GLOBAL_LOADS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _ATTRIBUTE_LOADS = {"LOAD_ATTR", "LOAD_METHOD"}
@@ -49,7 +51,7 @@ def read(code: CodeType) -> Code:
 
 def _read(code: CodeType) -> Code:
     bytecode: Any = dis.Bytecode(code)
-    steps = [step for step in bytecode if step.opname not in _LAYOUT]
+    steps = [part for step in bytecode if step.opname not in _LAYOUT for part in _unfused(step)]
     offsets = [step.offset for step in steps]
     arguments = code.co_argcount + code.co_kwonlyargcount
     text: list[Any] = [code.co_argcount, code.co_posonlyargcount, code.co_varnames[:arguments]]
@@ -93,6 +95,15 @@ def _read(code: CodeType) -> Code:
         text.append((*span, entry.depth, entry.lasti))
     digest = blake2b(ascii(text).encode(), digest_size=16).digest()
     return Code(digest, tuple(dict.fromkeys(chains)), tuple(imports), unseen)
+
+
+def _unfused(step: dis.Instruction) -> list[dis.Instruction]:
+    """From Python 3.13, two uses of locals are one instruction if they are on one line."""
+    pair = _FUSED.fullmatch(step.opname)
+    if pair is None:
+        return [step]
+    halves = zip(pair.groups(), divmod(step.arg or 0, 16), step.argval, strict=True)
+    return [step._replace(opname=name, arg=slot, argval=local) for name, slot, local in halves]
 
 
 def _constant(value: Any) -> str:
