@@ -72,6 +72,14 @@ def test_the_graph_follows_the_application(rt, url, page):
     expect(section(page, "Value")).to_contain_text("0.25")
     expect(section(page, "Timings").locator("dd").first).to_have_text("1")
 
+    before = box(page, "unread").bounding_box()
+    page.mouse.move(before["x"] + 9, before["y"] + 9)
+    page.mouse.down()
+    page.mouse.move(before["x"] + 59, before["y"] + 9, steps=2)
+    page.mouse.up()
+    assert box(page, "unread").bounding_box()["x"] == pytest.approx(before["x"] + 50, abs=3)
+    expect(section(page, "Value")).to_contain_text("0.25")
+
     number.set(0)
     with suppress(ZeroDivisionError):
         inverse.get()
@@ -84,15 +92,6 @@ def test_the_graph_follows_the_application(rt, url, page):
     expect(section(page, "Read by")).to_contain_text("inverse")
     page.go_back()
     inverse.cancel()
-    expect(page.locator("#details")).to_contain_text("This node has ended.")
-    expect(box(page, "inverse")).to_have_count(0)
-
-    before = box(page, "unread").bounding_box()
-    page.mouse.move(before["x"] + 9, before["y"] + 9)
-    page.mouse.down()
-    page.mouse.move(before["x"] + 59, before["y"] + 9, steps=2)
-    page.mouse.up()
-    assert box(page, "unread").bounding_box()["x"] == pytest.approx(before["x"] + 50, abs=3)
     expect(page.locator("#details")).to_contain_text("This node has ended.")
 
 

@@ -74,7 +74,7 @@ def _read(code: CodeType) -> Code:
         in_chain = step.opname in _GLOBAL_LOADS or (in_chain and step.opname in _ATTRIBUTE_LOADS)
 
         if step.opcode in dis.hasconst:
-            argument = code.co_consts[step.arg]
+            argument = code.co_consts[step.arg or 0]
             following = steps[min(index + 1, len(steps) - 1)]
             if following.opname == "STORE_NAME" and following.argval in _POSITIONAL:
                 argument = None  # in the body of a local class
