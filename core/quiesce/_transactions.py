@@ -328,15 +328,17 @@ class Transactions:
             if entry.document.region is not None and entry.document.producer is None:
                 for node in writers(entry.document, () if entry.key is None else (entry.key,)):
                     found[node] = None
+        if not found:
+            return
+        covered = Moved()
+        for layer in self.replica.layers:
+            layer.record_moves(covered)
         for node in sorted(found, key=lambda each: each.serial):
             if node.fresh or node.must_run:
                 continue
             if node.status == CURRENT:
                 footprint = Footprint()
                 footprint.add_reads(node.reads)
-                covered = Moved()
-                for layer in self.replica.layers:
-                    layer.record_moves(covered)
                 if not (footprint.touched_by(moved) or footprint.touched_by(covered)):
                     continue
             node.must_run = True

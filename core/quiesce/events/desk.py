@@ -261,7 +261,8 @@ class Desk:
             each._origin = annotated
         return sent
 
-    # For plugins that serve a stream of their own
+    # For plugins that serve a stream of their own. Their functions read outside transactions,
+    # so no annotation follows an error, and its message is withheld if any data is.
 
     @contextmanager
     def working_on(self, event: Event) -> Iterator[tuple[Any, ...]]:
@@ -281,7 +282,7 @@ class Desk:
             latest = stream._records.read(event.id)
             if latest is None or latest.status != PENDING:
                 return False
-            mark_outcome(stream._records, latest, stored, error, self._withholding())
+            mark_outcome(stream._records, latest, stored, error, self._home.host.withholding)
             stream._records.note_finished([event.id])
             return True
 
@@ -296,15 +297,11 @@ class Desk:
             if latest is None or latest.status != PENDING:
                 return False
             changes = {"due": records.now() + seconds, "tries": latest.tries + 1}
-            reason = _describe(error, self._withholding())
+            reason = _describe(error, self._home.host.withholding)
             records.requeue(latest, self._next_order(), reason=reason, **changes)
             return True
 
         return self._engine.transact(requeue)
-
-    def _withholding(self) -> bool:
-        """A plugin's function reads outside transactions, so no annotation follows its error."""
-        return bool(self._engine.requirements.provenance.withheld)
 
 
 def mark_outcome(

@@ -184,8 +184,8 @@ class RowReader:
     def _find_header(self, lines: list[str]) -> tuple[int, str]:
         """The header is the first row that has every key column. Give its line and delimiter."""
         top = lines[:_SAMPLE_LINES]
-        # The detector can only guess where each line has two kinds of delimiter. The keys tell.
-        for trusted, spell, start in product((True, False), _SPELLINGS, range(len(top))):
+        fallback: tuple[int, str] | None = None
+        for spell, start in product(_SPELLINGS, range(len(top))):
             wanted = set(map(spell, self.keys))
             sample = lines[start : start + _SAMPLE_LINES]
             fitting = [
@@ -193,10 +193,13 @@ class RowReader:
                 for delimiter in _DELIMITERS
                 if {spell(name.strip()) for name in _first_record(sample, delimiter)} >= wanted
             ]
-            if fitting and (detected := _detect_delimiter(sample)) in fitting:
-                return start, detected
-            if fitting and not trusted:
-                return start, fitting[0]
+            if fitting:
+                if (detected := _detect_delimiter(sample)) in fitting:
+                    return start, detected
+                fallback = fallback or (start, fitting[0])
+        # The detector can only guess where each line has two kinds of delimiter. The keys tell.
+        if fallback is not None:
+            return fallback
         first = next((line.strip() for line in top if line.strip()), None)
         if first is None:
             raise InvalidValueError(f"{self.path} is empty.")
